@@ -1,0 +1,40 @@
+"""Shape, audit and repair latent spaces in which each concept has its own orthogonal axes."""
+
+from importlib import import_module
+from typing import Any
+
+# Names load on first use, so that importing the package imports neither torch nor fastai.
+_HOMES = {
+    "Audit": "workflows.audit",
+    "BasisRefresh": "training.callbacks",
+    "Concept": "concepts",
+    "ConceptData": "data.dataset",
+    "ConceptModel": "models.concept_model",
+    "ConceptWarning": "errors",
+    "InputError": "errors",
+    "OrthogonalPooling": "geometry.pooling",
+    "Settings": "settings",
+    "TrainingError": "errors",
+    "audit": "workflows.audit",
+    "concept_learner": "training.learner",
+    "factorize": "workflows.factorize",
+    "fit": "workflows.fit",
+    "load": "models.concept_model",
+    "read": "data.reading",
+    "rnc_loss": "geometry.losses",
+    "supcon_loss": "geometry.losses",
+    "train": "runs",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,20 @@
+"""Reads the version, requirements and scripts from settings.ini; the rest is in pyproject.toml."""
+
+from configparser import ConfigParser
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+config = ConfigParser()
+config.read(Path(__file__).with_name("settings.ini"), encoding="utf-8")
+
+setup(
+    version=config["DEFAULT"]["version"],
+    packages=find_packages(include=["concept_geom*"]),
+    package_data={"concept_geom": ["py.typed", "views/templates/*.html"]},
+    install_requires=config["requirements"]["install"].split(),
+    extras_require={
+        name: listed.split() for name, listed in config["extras"].items() if name not in config.defaults()
+    },
+    entry_points={"console_scripts": config["DEFAULT"]["console_scripts"].split()},
+)
