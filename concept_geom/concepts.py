@@ -55,6 +55,14 @@ class Concept:
     def default_dims(self) -> int:
         return min(len(self.classes) - 1, 32) if self.categorical else 2 if self.period else 1
 
+    @property
+    def turn_start(self) -> float:
+        "Where a circular concept's turn begins: at 0, at minus half a turn, or wherever else its labels need."
+        period, low, high = self.period or 0.0, self.low or 0.0, self.high or 0.0
+        if low >= 0 and (high < period or low == 0):
+            return 0.0
+        return -period / 2 if max(-low, high) <= period / 2 else (low + high - period) / 2
+
     @cached_property
     def _indices(self) -> dict[str, int]:
         return {label_key(label): index for index, label in enumerate(self.classes)}

@@ -40,9 +40,9 @@ class Decoder:
             return outputs.argmax(1)
         if period is None:
             return outputs[:, 0]
-        # The nudge keeps a label at the very start of the turn from coming back at its end.
-        start = (-period / 2 if (self.concept.low or 0) < 0 else 0) - 1e-6 * period
-        return (torch.atan2(outputs[:, 1], outputs[:, 0]) * (period / math.tau) - start) % period + start
+        start, angles = self.concept.turn_start, torch.atan2(outputs[:, 1], outputs[:, 0]) * (period / math.tau)
+        nudge = 1e-5 * period  # keeps a label at the very start of the turn from coming back at its end
+        return ((angles - start + nudge) % period - nudge).clamp(min=0) + start
 
     def probabilities(self, z: Tensor) -> Tensor:
         return (self.outputs(z) / self.temperature).softmax(1)
