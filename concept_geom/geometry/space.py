@@ -24,7 +24,9 @@ class ConceptSpace:
     decoders: dict[str, Decoder]
 
     def coefficients(self, features: Tensor, name: str) -> Tensor:
-        return (features - self.mean) @ self.axes[name]
+        # Only the concept's own branch enters the sum, so that adding a branch doesn't even change the rounding.
+        used = self.axes[name].any(1)
+        return (features[:, used] - self.mean[used]) @ self.axes[name][used]
 
     def replaced(self, features: Tensor, name: str, z: Tensor) -> Tensor:
         "The features with one concept's coefficients replaced by `z`."
