@@ -11,7 +11,7 @@ config.read(Path(__file__).with_name("settings.ini"), encoding="utf-8")
 setup(
     version=config["DEFAULT"]["version"],
     packages=find_packages(include=["concept_geom*"]),
-    package_data={"concept_geom": ["py.typed", "views/templates/*.html"]},
+    package_data={"concept_geom": ["py.typed"]},
     install_requires=config["requirements"]["install"].split(),
     extras_require={
         name: listed.split() for name, listed in config["extras"].items() if name not in config.defaults()

@@ -13,6 +13,7 @@ LIMITS = {
     "pixels per image": 180_000_000,
     "pixels per side": 2_048,
     "classes": 20_000,
+    "levels in an audit": 12_000,
     "grid cells": 25_000_000,
     "rows per batch": 8_192,
     "features": 16_384,

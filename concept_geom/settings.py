@@ -33,12 +33,8 @@ _WHOLE = {
     "seed": (0, 2**32 - 1),
     "seen_per_value": (1, math.inf),
 }
-_REAL = {
-    "lr": (1e-12, math.inf),
-    "cov_fraction": (1e-12, 1),
-    "weight_decay": (0, math.inf),
-    "correlation": (0, math.inf),
-}
+_REAL = {"lr": (1e-12, math.inf), "cov_fraction": (1e-12, 1)}
+_REAL |= dict.fromkeys(["weight_decay", "correlation", "retention"], (0, math.inf))
 _BY_CONCEPT = ("dims", "loss", "weight", "invariant")
 
 
@@ -64,6 +60,7 @@ class Settings:
     loss: Mapping[str, str | Callable[..., Any]] = field(default_factory=dict)  # rnc, supcon or fn(z, y), by concept
     weight: Mapping[str, float] = field(default_factory=dict)  # of the loss, by concept
     correlation: float | None = None  # the weight of the term that wakes flat axes
+    retention: float = 0.1  # λ: how firmly `extend` by fine-tuning holds the old coefficients
     extra_loss: Callable[..., Any] | None = None  # fn(z, y) of two dicts by concept, added to the loss
     invariant: Mapping[str, Transforms] = field(default_factory=dict)  # for `separate`, by concept
     align: str | None = None  # procrustes, hungarian or none
@@ -78,7 +75,7 @@ class Settings:
             if value not in choices and not (value is None and name in ("preset", "align", "select")):
                 problems.append(unknown(name, value, choices))
         for name, bounds in (_WHOLE | _REAL).items():
-            if (value := getattr(self, name)) is not None or name == "seed":
+            if (value := getattr(self, name)) is not None or name in ("seed", "retention"):
                 with problems.gather():
                     object.__setattr__(self, name, _number(name, value, *bounds, whole=name in _WHOLE))
         for name in _BY_CONCEPT:

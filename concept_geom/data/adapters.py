@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from PIL import Image
 from torch import Tensor
 
 from .images import Images
@@ -75,6 +76,9 @@ class Items(Inputs):
                     fetched = (part.augmented if augmented else part.clean)([int(row - start) for row in wanted])
                 items.update(zip(wanted, fetched))
         return [items[row] for row in rows.tolist()]
+
+    def picture(self, row: int) -> Image.Image | None:
+        return Images(self.fetch(np.array([row]))).picture(0) if self.kind == "images" else None
 
     @cached_property
     def shape(self) -> tuple[int, ...]:

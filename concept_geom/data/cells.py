@@ -134,7 +134,7 @@ def among(cells: np.ndarray, listed: np.ndarray) -> np.ndarray:
 
 def cell_numbers(levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     "The distinct rows of an (n, concepts) array of level indices, and each row's place among them."
-    places = np.zeros(len(levels), np.int64)
+    firsts = places = np.zeros(len(levels), np.int64)
     for column in levels.T:  # renumbering after each concept keeps the keys small
         _, firsts, places = np.unique(places * (column.max(initial=0) + 1) + column, True, True)
     return levels[firsts], places

@@ -6,11 +6,12 @@
 __all__ = ['ConceptData']
 
 # %% ../../nbs/api/data/dataset.ipynb #65985ba0
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from ..concepts import Concept
 from .cache import digest
@@ -52,6 +53,10 @@ class ConceptData:
             kind = object if concept.categorical and len(known) < len(self) else None
             columns[concept.name] = pd.Series(concept.decode(codes[known]), known, kind)
         return pd.DataFrame(columns, index=range(len(self)))
+
+    def pictures(self, rows: Iterable[int]) -> list[Image.Image | None]:
+        "These rows' images; None for a vector."
+        return [self.inputs.picture(int(row)) for row in rows]
 
     def subset(self, rows: np.ndarray) -> "ConceptData":
         "These rows, given by position or by a mask."

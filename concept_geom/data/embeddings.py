@@ -116,6 +116,9 @@ def _from_file(path: Path, id_column: str | None) -> Vectors:
     if len(matrices) != 1:
         raise InputError(f"{path} holds the arrays {listing(arrays)}. Name the one to use 'embeddings'.")
     matrix = arrays.pop(matrices[0])
+    matrix = matrix[None] if len(getattr(matrix, "shape", ())) == 1 else matrix  # a single vector
+    if not hasattr(matrix, "shape") or not matrix.shape:
+        raise InputError(f"{path} holds no array of numbers. Save the embeddings as one of shape (rows, D).")
     lists = {name: ids for name, ids in arrays.items() if np.ndim(ids) == 1 and len(ids) == len(matrix)}
     named = [name for name in lists if label_key(name) in ("id", "ids", label_key(id_column))]
     texts = [

@@ -71,6 +71,9 @@ class Images(Inputs):
     def source(self, row: int) -> Any:
         return self.sources[int(self.rows[row])]
 
+    def picture(self, row: int) -> Image.Image:
+        return as_shown(open_image(self.source(row)))
+
     def subset(self, rows: np.ndarray) -> "Images":
         part = type(self)(self.sources, self.names and [self.names[row] for row in rows], self.rows[rows])
         if "_checks" in vars(self):
@@ -103,7 +106,7 @@ class Images(Inputs):
     @cached_property
     def shape(self) -> tuple[int, ...]:
         rows = np.linspace(0, len(self) - 1, min(len(self), 15)).astype(int)
-        sizes = sorted((as_shown(open_image(self.source(row))).size for row in rows), key=lambda s: (s[0] / s[1], s))
+        sizes = sorted((self.picture(row).size for row in rows), key=lambda s: (s[0] / s[1], s))
         width, height = sizes[len(sizes) // 2]
         scale = np.median([max(size) for size in sizes]) / max(width, height)
         return 3, max(1, round(height * scale)), max(1, round(width * scale))

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
+from PIL import Image
 from torch import Tensor
 
 from .pixels import Preprocessing
@@ -48,6 +49,10 @@ class Inputs(ABC):
     def faults(self) -> dict[int, str]:
         "What is wrong with each row that can't be used."
         return {}
+
+    def picture(self, row: int) -> Image.Image | None:
+        "The row's image as a viewer shows it, if it is one."
+        return None
 
     @cached_property
     def hashes(self) -> np.ndarray:

@@ -7,7 +7,6 @@ __all__ = ['read', 'read_for']
 
 # %% ../../nbs/api/data/reading.ipynb #8ad24d70
 from collections.abc import Sequence
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,7 @@ from concept_geom.data.sources import (
 )
 from .splits import completed_split, read_split
 from .table import Table
-from ..errors import InputError, Problems, bullets, listing, unknown, warn
+from ..errors import InputError, Problems, bullets, listing, warn
 from ..limits import LIMITS, check_limit
 from ..progress import say
 
@@ -39,9 +38,7 @@ def read(
     **options: Any,  # the fields of `ReadOptions`: images, embeddings, group, root, skip_bad and more
 ) -> ConceptData:
     "Read labels and their images or embeddings."
-    known = [item.name for item in fields(ReadOptions)]
-    Problems(unknown("option", name, known) for name in options if name not in known).refuse()
-    return read_for("any", source, concepts, ReadOptions(**options))
+    return read_for("any", source, concepts, ReadOptions.of(**options))
 
 
 def read_for(

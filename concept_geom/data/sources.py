@@ -9,7 +9,7 @@ __all__ = ['DATA_SETS', 'ReadOptions', 'NamedData', 'named_data', 'open_source',
 # %% ../../nbs/api/data/sources.ipynb #d441b657
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ from .mnist import colored_mnist, rotated_mnist
 from .pixels import Preprocessing
 from .sprites import sprites
 from .table import Table, read_table
-from ..errors import InputError, bullets, unknown
+from ..errors import InputError, Problems, bullets, unknown
 
 # %% ../../nbs/api/data/sources.ipynb #0f238932
 @dataclass(frozen=True)
@@ -47,6 +47,12 @@ class ReadOptions:
     encoding: str | None = None
     decimal: str | None = None
     clean: Any = None  # a training Dataset's twin without augmentation
+
+    @classmethod
+    def of(cls, **options: Any) -> "ReadOptions":
+        known = [item.name for item in fields(cls)]
+        Problems(unknown("option", name, known) for name in options if name not in known).refuse()
+        return cls(**options)
 
 
 @dataclass(frozen=True)
