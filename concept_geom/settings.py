@@ -34,7 +34,7 @@ _WHOLE = {
     "seen_per_value": (1, math.inf),
 }
 _REAL = {"lr": (1e-12, math.inf), "cov_fraction": (1e-12, 1)}
-_REAL |= dict.fromkeys(["weight_decay", "correlation", "retention"], (0, math.inf))
+_REAL |= dict.fromkeys(["weight_decay", "scale_free", "retention"], (0, math.inf))
 _BY_CONCEPT = ("dims", "loss", "weight", "invariant")
 
 
@@ -59,7 +59,7 @@ class Settings:
     dims: Mapping[str, int] = field(default_factory=dict)  # axes, by concept
     loss: Mapping[str, str | Callable[..., Any]] = field(default_factory=dict)  # rnc, supcon or fn(z, y), by concept
     weight: Mapping[str, float] = field(default_factory=dict)  # of the loss, by concept
-    correlation: float | None = None  # the weight of the term that wakes flat axes
+    scale_free: float | None = None  # the weight of the term that wakes flat axes
     retention: float = 0.1  # λ: how firmly `extend` by fine-tuning holds the old coefficients
     extra_loss: Callable[..., Any] | None = None  # fn(z, y) of two dicts by concept, added to the loss
     invariant: Mapping[str, Transforms] = field(default_factory=dict)  # for `separate`, by concept

@@ -65,7 +65,7 @@ Augment = Annotated[
     str | None,
     _option(
         "Training",
-        "Replaces brightness,contrast,erase. Also color, rotation, scale, shift, flip, blur; or none.",
+        "Replaces the default set: color, brightness, contrast, rotation, scale, shift, flip, blur, erase; or none.",
         metavar="T,T",
     ),
 ]

@@ -157,6 +157,6 @@ def make_encoder(
     fetched = _fetch(name, size if inputs.kind == "images" else inputs.shape[-1])
     preprocessing = fetched.preprocessing if inputs.kind == "images" else as_is
     if inputs.kind == "images" and fetched.any_size and not frozen:
-        shape = _fitted_shape(inputs, size, 96)
+        shape = _fitted_shape(inputs, size, 128)
         preprocessing = Preprocessing("images", shape, mean=preprocessing.mean, std=preprocessing.std)
     return Encoder(fetched.network, {**fetched.recipe, "name": name}, preprocessing)

@@ -125,7 +125,8 @@ class BatchViews(Callback):
             torch.cat([part] * self.copies) if self.copies > 1 else part for part in self.learn.xb + self.learn.yb
         )
         with seeded(self.seed, self.done, self.learn.iter, 1):
-            self.learn.xb, self.learn.yb = tuple(augment(x, steps) for steps in self.steps), tuple(labels)
+            views = tuple(augment(x, steps, self.learn.epoch / self.learn.n_epoch) for steps in self.steps)
+        self.learn.xb, self.learn.yb = views, tuple(labels)
 
     def after_train(self) -> None:
         self.done += not in_lr_find(self.learn)

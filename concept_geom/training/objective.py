@@ -15,9 +15,11 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
 from ..concepts import Concept
+from ..data.adapters import seeded
 from ..errors import InputError
 from ..geometry.decoders import targets
-from ..geometry.losses import correlation_loss, rnc_loss, supcon_loss
+from ..geometry.losses import rnc_loss, supcon_loss
+from ..geometry.scale_free import ClassReadout, Correlation
 from .plan import Plan
 
 # %% ../../nbs/api/training/objective.ipynb #e8fde2c1
@@ -53,13 +55,17 @@ def _head_loss(concept: Concept, training_codes: np.ndarray) -> Loss:
 def _concept_loss(plan: Plan, concept: Concept) -> Loss:
     if plan.settings.method == "heads":
         return _head_loss(concept, plan.data.column(concept.name)[plan.data.rows("train")])
-    chosen, strength = plan.settings.loss[concept.name], plan.settings.correlation
+    chosen = plan.settings.loss[concept.name]
     if callable(chosen):
         return partial(_on_labeled_rows, chosen, concept)
-    contrast = supcon_loss if chosen == "supcon" else partial(rnc_loss, period=concept.period)
-    if not strength:
-        return contrast
-    return lambda z, y: contrast(z, y) + strength * correlation_loss(z, y, chosen == "supcon", concept.period)
+    return supcon_loss if chosen == "supcon" else partial(rnc_loss, period=concept.period)
+
+
+def _scale_free_term(plan: Plan, concept: Concept) -> nn.Module | None:
+    chosen = plan.settings.loss.get(concept.name)
+    if not plan.settings.scale_free or not isinstance(chosen, str):
+        return None
+    return ClassReadout(len(concept.classes), plan.dims[concept.name]) if chosen == "supcon" else Correlation(concept)
 
 
 class Objective(nn.Module):
@@ -69,13 +75,19 @@ class Objective(nn.Module):
         super().__init__()
         self.losses = {name: _concept_loss(plan, concept) for name, concept in plan.concepts.items()}
         self.settings, self.penalty = plan.settings, penalty
-        given = [*plan.settings.loss.values(), plan.settings.extra_loss]
+        with seeded(plan.settings.seed, 2):
+            self.scale_free = {name: _scale_free_term(plan, concept) for name, concept in plan.concepts.items()}
+        given = [*self.scale_free.values(), *plan.settings.loss.values(), plan.settings.extra_loss]
         self.learned = nn.ModuleList(loss for loss in given if isinstance(loss, nn.Module))
 
     def terms(self, outputs: dict[str, Tensor], codes: Tensor) -> dict[str, Tensor]:
         "Each concept's weighted loss."
-        columns = zip(self.losses.items(), codes.T)
-        return {name: self.settings.weight[name] * loss(outputs[name], y) for (name, loss), y in columns}
+        terms = {}
+        for (name, loss), y in zip(self.losses.items(), codes.T):
+            term, waking = loss(outputs[name], y), self.scale_free[name]
+            term = term + self.settings.scale_free * waking(outputs[name], y) if waking else term
+            terms[name] = self.settings.weight[name] * term
+        return terms
 
     def forward(self, outputs: dict[str, Tensor], codes: Tensor, rows: Tensor) -> Tensor:
         with torch.autocast(codes.device.type, enabled=False):

@@ -59,7 +59,7 @@ class Plan:
         encoder = self.encoder.recipe["name"] + (f" at {size} px" if size else "") + ", frozen" * settings.freeze
         precision = str(self.half or torch.float32).removeprefix("torch.")
         steps = parse_transforms(settings.augment or "none")
-        transforms = [f"{s.name}:{s.strength:g}" if isinstance(s, Step) else "your function" for s in steps]
+        transforms = [str(step) if isinstance(step, Step) else "your function" for step in steps]
         return (
             f"Method {settings.method}; encoder {encoder}; {self.device} in {precision}\n"
             f"  {settings.epochs} epochs, batch {settings.batch_size}, learning rate {settings.lr:g}\n"
@@ -69,7 +69,7 @@ class Plan:
 
 # %% ../../nbs/api/training/plan.ipynb #fea4b495
 _PAPER = {"align": "hungarian", "cov_fraction": 1.0, "batch_size": 256, "lr": 1e-4, "weight_decay": 0.01}
-_PAPER |= {"epochs": 100, "correlation": 0.0, "select": "last"}
+_PAPER |= {"epochs": 100, "scale_free": 0.0, "select": "last"}
 
 
 def _defaults(rows: int, encoder: Encoder, has_head: bool) -> dict[str, Any]:
@@ -78,14 +78,14 @@ def _defaults(rows: int, encoder: Encoder, has_head: bool) -> dict[str, Any]:
         batch, effort = 2 * batch, 4000
     elif encoder.recipe["type"] in ("timm", "hf"):
         batch_norm = any(isinstance(layer, nn.BatchNorm2d) for layer in encoder.modules())
-        batch, effort, most, lr = 32 if rows < 10_000 else 64, 1000, 40, 2e-3 if batch_norm else 1e-4
+        batch, effort, most, lr = 32 if rows < 10_000 else 64, 850, 40, 1.5e-3 if batch_norm else 1e-4
     chosen = {"batch_size": batch, "epochs": int(np.clip(round(effort / math.sqrt(rows)), 3, most)), "lr": lr}
     return {
         **chosen,
         "align": "procrustes",
         "cov_fraction": 0.1,
         "weight_decay": 0.01,
-        "correlation": 1.0,
+        "scale_free": 1.0,
         "select": "valid",
     }
 

@@ -1,0 +1,107 @@
+import io
+import json
+import os
+import shutil
+import tempfile
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import settings
+
+import concept_geom as cg
+from concept_geom.cli.app import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache():
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CONCEPT_GEOM_CACHE", folder)
+        yield
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+def run_command(*arguments):
+    """Runs concept-geom in this process, which saves importing torch each time."""
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err, pytest.raises(SystemExit) as end:
+        main([str(argument) for argument in arguments])
+    return Outcome(end.value.code, out.getvalue(), err.getvalue())
+
+
+@pytest.fixture(scope="session")
+def cli():
+    return run_command
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """A folder of 240 small sprites, with labels.csv and embeddings.npy."""
+    folder = tmp_path_factory.mktemp("photos")
+    (folder / "my images").mkdir()
+    data = cg.read("sprites", ["color", "scale", "x"], rows=1200)
+    labels = data.labels[data.labels.color.isin(["red", "green", "blue", "white"])].head(240)
+    names = [f"my images/é{row}.png" for row in labels.index]
+    for name, picture in zip(names, data.pictures(labels.index)):
+        picture.reduce(8).save(folder / name)
+    labels.assign(image=names)[["image", "color", "scale", "x"]].to_csv(folder / "labels.csv", index=False)
+    np.save(folder / "embeddings.npy", additive_vectors(labels))
+    return folder
+
+
+@pytest.fixture
+def own_photos(photos, tmp_path):
+    """A copy that a test may damage."""
+    return shutil.copytree(photos, tmp_path / "photos")
+
+
+@pytest.fixture(scope="session")
+def trained_run(photos, tmp_path_factory):
+    run = tmp_path_factory.mktemp("runs") / "run"
+    outcome = run_command("train", photos / "labels.csv", "-c", "color", "-c", "scale", "--epochs", 8, "--out", run)
+    assert outcome.code == 0, outcome.err
+    return run
+
+
+def additive_vectors(labels, width=24, noise=0.05):
+    random = np.random.default_rng(0)
+    design = pd.get_dummies(labels).to_numpy(float)
+    design = (design - design.mean(0)) / design.std(0)
+    vectors = design @ random.normal(size=(design.shape[1], width)) + noise * random.normal(size=(len(labels), width))
+    return vectors.astype(np.float32)
+
+
+@pytest.fixture(scope="session")
+def three_kinds():
+    """Labels of every kind, and vectors that carry them."""
+    random = np.random.default_rng(0)
+    labels = pd.DataFrame({"animal": random.choice(["cat", "dog", "yak", "007"], 600), "size": random.uniform(2, 9, 600)})
+    turn = random.uniform(0, 2 * np.pi, 600)
+    vectors = additive_vectors(labels.assign(cos=np.cos(turn), sin=np.sin(turn)))
+    return labels.assign(hue=np.degrees(turn)), vectors
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not path:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium isn't installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])

@@ -1,0 +1,119 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+import concept_geom as cg
+from concept_geom.data.cells import cyclic_seen
+from concept_geom.geometry.coverage import collect_next
+from concept_geom.geometry.factorization import CellSums, fit_additive
+
+
+def frame(cells):
+    return pd.DataFrame(cells, columns=list("abc"[: cells.shape[1]]))
+
+
+def grid_rows(sizes, per_cell):
+    return np.repeat(np.indices(sizes).reshape(len(sizes), -1).T, per_cell, 0)
+
+
+@given(st.integers(3, 60), st.integers(0, 99), st.sampled_from([np.float32, np.float64]))
+@example(3, 0, np.float32)
+@example(60, 0, np.float32)
+def test_proposition_3_3_two_cells_per_value_recover_an_exact_sum(n, seed, dtype):
+    random = np.random.default_rng(seed)
+    first, noise = random.normal(size=(2, n, 2 * n + 10))
+    first, second = first - first.mean(0), (slanted := first[random.permutation(n)] + noise) - slanted.mean(0)
+    seen, unseen = (np.argwhere(mask) for mask in (cyclic_seen(n, n, 2), ~cyclic_seen(n, n, 2)))
+    features, new = ((5 + first[cells[:, 0]] + second[cells[:, 1]]).astype(dtype) for cells in (seen, unseen))
+
+    parts = cg.factorize(features, frame(seen))
+    np.testing.assert_allclose(parts.vectors["a"], first, atol=1e-4)
+    np.testing.assert_allclose(parts.vectors["b"], second, atol=1e-4)
+    np.testing.assert_allclose(parts.compose(frame(unseen)), new, atol=1e-4)
+    for method in ("oblique", "default"):
+        assert (parts.predict(new, method).to_numpy() == unseen).all()
+
+
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_the_default_is_right_on_a_concept_along_a_line(noise):
+    random, cells = np.random.default_rng(0), grid_rows([10, 10], 12)
+    features = random.normal(size=(10, 32))[cells[:, 0]] + np.outer(cells[:, 1], random.normal(size=32) / 4)
+    report = cg.audit(features + noise * random.normal(size=features.shape), frame(cells), seen_per_value=2)
+    assert report["zero_shot"]["default"]["mean"] == 1 and report["zero_shot"]["oblique"]["concepts"]["b"] < 0.5
+
+
+def test_one_vector_per_cell_is_decodable_but_does_not_hold():
+    random, cells = np.random.default_rng(0), grid_rows([10, 10], 12)
+    features = random.normal(size=(10, 10, 256))[tuple(cells.T)] + 0.1 * random.normal(size=(1200, 256))
+    report = cg.audit(features, frame(cells), seen_per_value=4)
+    assert report["decodability"]["mean"] > 0.99 and "fails" in report["verdict"][0]
+    assert all(abs(scores["mean"] - 0.1) < 0.1 for scores in report["zero_shot"].values())
+
+
+def test_noise_scores_chance_everywhere_so_nothing_leaks():
+    cells = grid_rows([5, 5], 24)
+    report = cg.audit(np.random.default_rng(0).normal(size=(600, 700)), frame(cells), seen_per_value=3)
+    scores = [report["decodability"], *report["seen"].values(), *report["zero_shot"].values()]
+    assert all(abs(score["mean"] - 0.2) < 0.09 for score in scores)
+    low, high = report["intervals"]["zero_shot.default.mean"]
+    assert low < report["zero_shot"]["default"]["mean"] < high
+
+
+def test_the_classifiers_never_see_an_unseen_cell():
+    random, cells = np.random.default_rng(0), grid_rows([6, 6], 10)
+    features = cells @ random.normal(size=(2, 12)) + random.normal(size=(360, 12))
+    spoiled = np.where(cyclic_seen(6, 6, 3)[tuple(cells.T)][:, None], features, 100 * random.normal(size=features.shape))
+    assert cg.audit(features, frame(cells), seen_per_value=3)["seen"] == cg.audit(spoiled, frame(cells), seen_per_value=3)["seen"]
+
+
+def test_suggested_cells_lower_the_error_more_than_random_ones():
+    random, n = np.random.default_rng(0), 16
+    seen, errors = cyclic_seen(n, n, 2), {"suggested": [], "random": []}
+    start, unseen = np.argwhere(seen), np.argwhere(~seen)
+    suggested = collect_next(start, np.ones(len(start)), [n, n], unseen, 6)
+    for _ in range(30):
+        truth = random.normal(size=(n, 1, 20)) + random.normal(size=(1, n, 20))
+        observed = truth + random.normal(size=truth.shape)
+        for name, extra in {"suggested": suggested, "random": random.permutation(unseen)[:6]}.items():
+            cells, remaining = np.r_[start, extra], ~seen
+            remaining[tuple(extra.T)] = False
+            fit = fit_additive(CellSums.of(cells, np.zeros(20), [(observed[tuple(cells.T)], np.arange(len(cells)))]), [n, n])
+            errors[name].append(np.square(fit.compose(np.argwhere(remaining)) - truth[remaining]).mean())
+    assert np.mean(errors["suggested"]) < 0.9 * np.mean(errors["random"])
+
+
+def test_a_long_tailed_catalog_of_three_concepts():
+    random = np.random.default_rng(0)
+    shares = 1 / np.arange(1, 201)
+    cells = np.c_[random.choice(200, 4000, p=shares / shares.sum()), random.integers([5, 3], size=(4000, 2))]
+    features = sum(random.normal(size=(200, 48))[column] for column in cells.T) + 0.3 * random.normal(size=(4000, 48))
+    report = cg.audit(features, frame(cells).astype({"a": str}), ["a:categorical", "b", "c"])
+    assert report["zero_shot"]["default"]["mean"] > 0.97 and report["linearity"]["r2"] > 0.9
+    assert len(report["by_pair"]) == 3 and all(pair["coverage"]["seen"] for pair in report["by_pair"].values())
+
+
+def test_scores_that_cannot_be_computed_are_null_with_a_reason():
+    cells = np.repeat(np.argwhere(cyclic_seen(8, 8, 2)), 4, 0)
+    thin = cg.audit(np.random.default_rng(0).normal(size=(64, 5)), frame(cells))
+    assert thin["linearity"]["r2_cells"] is None and "spare cells" in thin["reasons"]["linearity.r2_cells"]
+    flat = cg.audit(np.ones((90, 5)), frame(grid_rows([3, 3], 10)))
+    assert flat["linearity"]["r2"] is None and flat["orthogonality"]["mean_abs_cos"] is None
+    assert "<img" in flat._repr_html_()
+
+
+def test_separate_groups_are_named_with_the_cells_that_join_them():
+    cells = grid_rows([4, 4], 4)
+    labels = frame(cells).assign(split=np.where(cells[:, 0] // 2 == cells[:, 1] // 2, "train", "test"))
+    report = cg.audit(cells.astype(float), labels)
+    assert report["coverage"]["groups"] == [{"a": [0, 1], "b": [0, 1]}, {"a": [2, 3], "b": [2, 3]}]
+    bridge = report["coverage"]["collect_next"][0]
+    assert bridge["a"] // 2 != bridge["b"] // 2 and report["zero_shot"]["default"]["mean"] is None
+
+
+def test_an_id_column_is_refused():
+    ids = np.arange(100_000)
+    for column in (ids, [f"id{n}" for n in ids]):
+        with pytest.raises(cg.InputError, match="ID column"):
+            cg.audit(np.ones((100_000, 1)), pd.DataFrame({"id": column, "b": ids % 2}))
