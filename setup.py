@@ -13,8 +13,6 @@ setup(
     packages=find_packages(include=["concept_geom*"]),
     package_data={"concept_geom": ["py.typed"]},
     install_requires=config["requirements"]["install"].split(),
-    extras_require={
-        name: listed.split() for name, listed in config["extras"].items() if name not in config.defaults()
-    },
+    extras_require={name: listed.split() for name, listed in config["extras"].items() if name not in config.defaults()},
     entry_points={"console_scripts": config["DEFAULT"]["console_scripts"].split()},
 )

@@ -1,6 +1,6 @@
 """Train some concepts, add another by each strategy, and compare with training all at once.
 
-python benchmarks/extending.py DATA_DIR OUT pointing04|rotated-mnist
+python benchmarks/extending.py DATA_DIR OUT pointing04|rotated-mnist [FIRST_EPOCHS EXTENSION_EPOCHS]
 
 Each run is kept in OUT, so an interrupted benchmark goes on where it stopped.
 """
@@ -18,7 +18,7 @@ CASES = {
 }
 
 
-def main(data_dir: Path, out: Path, case: str) -> None:
+def main(data_dir: Path, out: Path, case: str, first_epochs: int | None = None, epochs: int | None = None) -> None:
     def read(concepts: list[str]) -> cg.ConceptData:
         if case == "pointing04":
             return cg.read(data_dir / "pointing04/labels.csv", concepts)
@@ -26,10 +26,10 @@ def main(data_dir: Path, out: Path, case: str) -> None:
 
     first, second = CASES[case]
     everything = read(first + second)
-    models = {"before": cg.train(read(first), out / "before", resume=True)}
+    models = {"before": cg.train(read(first), out / "before", resume=True, epochs=first_epochs)}
     for strategy in ("branch", "finetune"):
         if not (out / strategy / "model.json").exists():
-            models["before"].extend(read(second), strategy).save(out / strategy)
+            models["before"].extend(read(second), strategy, epochs=epochs).save(out / strategy)
         models[strategy] = cg.load(out / strategy)
     if not (out / "together/model.json").exists():
         cg.train(everything, out / "together", resume=True)
@@ -44,4 +44,4 @@ def main(data_dir: Path, out: Path, case: str) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3])
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], *map(int, sys.argv[4:]))

@@ -43,7 +43,10 @@ def main(data_dir: Path, figure: Path) -> None:
         "Colored MNIST": cg.read("colored-mnist", root=data_dir / "mnist", rows=3000),
         "Pointing'04": cg.read(data_dir / "pointing04/labels.csv", ["person", "pan:continuous"]),
     }
-    audits = {m: {name: cg.audit(data, encoder=ENCODERS, seen_per_value=m)["encoders"] for name, data in sets.items()} for m in (2, 4)}
+    audits = {
+        m: {name: cg.audit(data, encoder=ENCODERS, seen_per_value=m)["encoders"] for name, data in sets.items()}
+        for m in (2, 4)
+    }
     rows = {
         (name, encoder, m): {rule: scores["mean"] for rule, scores in result["zero_shot"].items()}
         for m, by_set in audits.items()

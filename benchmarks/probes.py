@@ -47,13 +47,19 @@ def compare(table: Path, features: Path, classes: str, numbers: list[str], stren
     print(f"  logistic probe {balanced_accuracy_score(labels[classes][test], predicted):.3f}")
     for name in numbers:
         ridge = RidgeCV(np.logspace(-2, 5, 15)).fit(x[~test], labels[name][~test])
-        print(f"{name}: MAE {ours[name]['mae']:.3f}, ridge probe {np.abs(ridge.predict(x[test]) - labels[name][test]).mean():.3f}")
+        print(
+            f"{name}: MAE {ours[name]['mae']:.3f}, ridge probe {np.abs(ridge.predict(x[test]) - labels[name][test]).mean():.3f}"
+        )
 
 
 def write_long_tail(out: Path, rows: int = 200_000, width: int = 128, seed: int = 0) -> None:
     """500 items whose sizes follow Zipf's law, 8 colors and a size, summed in noise."""
     random, shares = np.random.default_rng(seed), 1 / np.arange(1, 501)
-    item, color, size = random.choice(500, rows, p=shares / shares.sum()), random.integers(8, size=rows), random.random(rows)
+    item, color, size = (
+        random.choice(500, rows, p=shares / shares.sum()),
+        random.integers(8, size=rows),
+        random.random(rows),
+    )
     items, colors, sizes = (random.normal(size=(count, width)) for count in (500, 8, 1))
     vectors = items[item] + colors[color] + 3 * size[:, None] * sizes + 2 * random.normal(size=(rows, width))
     out.mkdir(parents=True, exist_ok=True)
@@ -70,5 +76,7 @@ if __name__ == "__main__":
         write_long_tail(folder)
         table, features = folder / "labels.csv", folder / "embeddings.npy"
         compare(table, features, "item", ["size"], [0.01], "-ccolor", "--balance", "item")
-        audit = timed_command("audit", table, "-citem", "-ccolor", "-csize", "--embeddings", features, "--out", folder / "audit")
+        audit = timed_command(
+            "audit", table, "-citem", "-ccolor", "-csize", "--embeddings", features, "--out", folder / "audit"
+        )
         print(f"audit: balanced accuracy on unseen cells {audit['zero_shot']['default']['balanced']['item']:.3f}")

@@ -10,7 +10,7 @@ from .errors import InputError
 
 # %% ../nbs/api/limits.ipynb #84ca439b
 LIMITS = {
-    "pixels per image": 180_000_000,
+    "pixels per image": 178_956_970,
     "pixels per side": 2_048,
     "classes": 20_000,
     "levels in an audit": 12_000,

@@ -77,7 +77,7 @@ class Settings:
         for name, bounds in (_WHOLE | _REAL).items():
             if (value := getattr(self, name)) is not None or name in ("seed", "retention"):
                 with problems.gather():
-                    object.__setattr__(self, name, _number(name, value, *bounds, whole=name in _WHOLE))
+                    object.__setattr__(self, name, _number(name, value, bounds[0], bounds[1], name in _WHOLE))
         for name in _BY_CONCEPT:
             with problems.gather():
                 object.__setattr__(self, name, _by_concept(name, getattr(self, name)))

@@ -90,7 +90,9 @@ def additive_vectors(labels, width=24, noise=0.05):
 def three_kinds():
     """Labels of every kind, and vectors that carry them."""
     random = np.random.default_rng(0)
-    labels = pd.DataFrame({"animal": random.choice(["cat", "dog", "yak", "007"], 600), "size": random.uniform(2, 9, 600)})
+    labels = pd.DataFrame(
+        {"animal": random.choice(["cat", "dog", "yak", "007"], 600), "size": random.uniform(2, 9, 600)}
+    )
     turn = random.uniform(0, 2 * np.pi, 600)
     vectors = additive_vectors(labels.assign(cos=np.cos(turn), sin=np.sin(turn)))
     return labels.assign(hue=np.degrees(turn)), vectors

@@ -113,7 +113,11 @@ def test_search_in_chosen_concepts_ignores_the_rest(model, three_kinds):
 
 def test_saving_keeps_every_branch(model, three_kinds, tmp_path):
     model.save(tmp_path)
-    assert cg.load(tmp_path).predict(three_kinds[1], confidence=True).equals(model.predict(three_kinds[1], confidence=True))
+    assert (
+        cg.load(tmp_path)
+        .predict(three_kinds[1], confidence=True)
+        .equals(model.predict(three_kinds[1], confidence=True))
+    )
 
 
 def test_a_new_branch_changes_no_old_prediction(three_kinds):

@@ -64,8 +64,13 @@ def test_noise_scores_chance_everywhere_so_nothing_leaks():
 def test_the_classifiers_never_see_an_unseen_cell():
     random, cells = np.random.default_rng(0), grid_rows([6, 6], 10)
     features = cells @ random.normal(size=(2, 12)) + random.normal(size=(360, 12))
-    spoiled = np.where(cyclic_seen(6, 6, 3)[tuple(cells.T)][:, None], features, 100 * random.normal(size=features.shape))
-    assert cg.audit(features, frame(cells), seen_per_value=3)["seen"] == cg.audit(spoiled, frame(cells), seen_per_value=3)["seen"]
+    spoiled = np.where(
+        cyclic_seen(6, 6, 3)[tuple(cells.T)][:, None], features, 100 * random.normal(size=features.shape)
+    )
+    assert (
+        cg.audit(features, frame(cells), seen_per_value=3)["seen"]
+        == cg.audit(spoiled, frame(cells), seen_per_value=3)["seen"]
+    )
 
 
 def test_suggested_cells_lower_the_error_more_than_random_ones():
@@ -79,7 +84,9 @@ def test_suggested_cells_lower_the_error_more_than_random_ones():
         for name, extra in {"suggested": suggested, "random": random.permutation(unseen)[:6]}.items():
             cells, remaining = np.r_[start, extra], ~seen
             remaining[tuple(extra.T)] = False
-            fit = fit_additive(CellSums.of(cells, np.zeros(20), [(observed[tuple(cells.T)], np.arange(len(cells)))]), [n, n])
+            fit = fit_additive(
+                CellSums.of(cells, np.zeros(20), [(observed[tuple(cells.T)], np.arange(len(cells)))]), [n, n]
+            )
             errors[name].append(np.square(fit.compose(np.argwhere(remaining)) - truth[remaining]).mean())
     assert np.mean(errors["suggested"]) < 0.9 * np.mean(errors["random"])
 

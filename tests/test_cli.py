@@ -24,8 +24,12 @@ def test_a_run_holds_its_files_and_evaluates_to_its_metrics(cli, trained_run, ph
 
 def test_a_re_sorted_table_is_scored_on_the_same_rows(cli, trained_run, own_photos):
     pd.read_csv(own_photos / "labels.csv").sort_values("x").to_csv(own_photos / "sorted.csv", index=False)
-    before, after = (cli("evaluate", trained_run, own_photos / name, "--json").json for name in ("labels.csv", "sorted.csv"))
-    assert after["rows"] == 36 and after["concepts"]["scale"]["mae"] == pytest.approx(before["concepts"]["scale"]["mae"])
+    before, after = (
+        cli("evaluate", trained_run, own_photos / name, "--json").json for name in ("labels.csv", "sorted.csv")
+    )
+    assert after["rows"] == 36 and after["concepts"]["scale"]["mae"] == pytest.approx(
+        before["concepts"]["scale"]["mae"]
+    )
 
 
 def test_a_moved_run_predicts_the_same_from_a_table_a_folder_and_files(cli, trained_run, photos, tmp_path, monkeypatch):
@@ -78,7 +82,9 @@ def test_extend_needs_only_the_new_labels_and_leaves_the_old_run(cli, trained_ru
     before = {path: path.read_bytes() for path in trained_run.iterdir()}
     arguments = ["-c", "x", "--strategy", strategy, "--epochs", 8, "--out", tmp_path / "wider", "--json"]
     metrics = cli("extend", trained_run, own_photos / "x.csv", *arguments).json
-    assert metrics["concepts"]["x"]["mae"] < 0.05 and (metrics["moved"]["scale"]["mean_change"] == 0) == (strategy == "branch")
+    assert metrics["concepts"]["x"]["mae"] < 0.05 and (metrics["moved"]["scale"]["mean_change"] == 0) == (
+        strategy == "branch"
+    )
     assert list(cg.load(tmp_path / "wider").concepts) == ["color", "scale", "x"]
     assert before == {path: path.read_bytes() for path in trained_run.iterdir()}
 
@@ -95,7 +101,12 @@ def test_every_command_takes_vectors_joined_by_id(cli, photos, tmp_path):
     assert len(cli("predict", run, "--embeddings", photos / "embeddings.npy", "--json").json["predictions"]) == 240
     matches = cli("edit", run, table.image[0], "--set", "color=white", "--gallery", labels, *given).json["matches"]
     assert {row["color"] for row in matches} == {"white"}
-    assert cli("extend", run, labels, "-c", "x", "--epochs", 30, "--out", tmp_path / "wider", *given).json["concepts"]["x"]["mae"] < 0.02
+    assert (
+        cli("extend", run, labels, "-c", "x", "--epochs", 30, "--out", tmp_path / "wider", *given).json["concepts"][
+            "x"
+        ]["mae"]
+        < 0.02
+    )
     assert "takes vectors of 24" in cli("predict", run, photos / "labels.csv").err
 
 
@@ -108,7 +119,15 @@ def test_all_problems_are_listed_before_anything_is_written(cli, own_photos, tmp
     concepts = ["-c", "colour", "-c", "scale:continuous", "-c", "site", "-c", "count"]
     outcome = cli("train", own_photos / "labels.csv", *concepts, "--epochs", 0, "--out", tmp_path / "run")
     assert outcome.code == 2 and not outcome.out and not (tmp_path / "run").exists()
-    for part in ["epochs must", "mean 'color'", "row 5: 'abc'", "only one value", "count:categorical", "row 2: my", "row 9: my"]:
+    for part in [
+        "epochs must",
+        "mean 'color'",
+        "row 5: 'abc'",
+        "only one value",
+        "count:categorical",
+        "row 2: my",
+        "row 9: my",
+    ]:
         assert part in outcome.err
 
 
@@ -136,7 +155,10 @@ def test_flags_override_a_config_file_and_a_preset(cli, photos, tmp_path):
     assert cli("train", photos / "labels.csv", *CONCEPTS, *arguments).code == 0
     saved = json.loads((tmp_path / "run/model.json").read_bytes())
     assert [saved["settings"][key] for key in ("epochs", "lr", "batch_size", "align")] == [1, 0.002, 256, "hungarian"]
-    assert saved["settings"]["weight"] == {"color": 0.02, "scale": 3} and saved["branches"][0]["dims"] == {"color": 2, "scale": 1}
+    assert saved["settings"]["weight"] == {"color": 0.02, "scale": 3} and saved["branches"][0]["dims"] == {
+        "color": 2,
+        "scale": 1,
+    }
 
 
 def test_the_data_folder_is_never_written_and_the_cache_can_be_cleared(cli, own_photos, tmp_path, monkeypatch):

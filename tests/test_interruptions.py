@@ -24,7 +24,9 @@ def train_until(arguments, moment, count, how):
             os.kill(os.getpid(), how)
 
     def half_written(descriptor, fsync=os.fsync):
-        partial = [p for folder in (arguments[-1], os.environ["CONCEPT_GEOM_CACHE"]) for p in Path(folder).rglob("*.partial")]
+        partial = [
+            p for folder in (arguments[-1], os.environ["CONCEPT_GEOM_CACHE"]) for p in Path(folder).rglob("*.partial")
+        ]
         if any(moment in path.name for path in partial):
             content = partial[0].read_bytes()
             partial[0].write_bytes(content[: len(content) // 2])
@@ -35,7 +37,9 @@ def train_until(arguments, moment, count, how):
     if moment == "step":
         FiniteLoss.after_step = lambda self: maybe_die()
     elif moment == "full disk":
-        FiniteLoss.after_step = lambda self: next(calls) == count and resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))
+        FiniteLoss.after_step = lambda self: (
+            next(calls) == count and resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))
+        )
     else:
         os.fsync = half_written
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -74,7 +78,9 @@ def processes():
         ("full disk", 8, None, 1),
     ],
 )
-def test_resuming_ends_with_the_same_weights(cli, photos, uninterrupted, processes, tmp_path, monkeypatch, moment, count, how, exit_code):
+def test_resuming_ends_with_the_same_weights(
+    cli, photos, uninterrupted, processes, tmp_path, monkeypatch, moment, count, how, exit_code
+):
     arguments = arguments_for(photos, out := tmp_path / "run")
     (process := processes.Process(target=train_until, args=(arguments, moment, count, how))).start()
     process.join(120)
@@ -90,7 +96,9 @@ def test_resuming_ends_with_the_same_weights(cli, photos, uninterrupted, process
 
 
 def test_resuming_refuses_other_data_or_settings(cli, own_photos, uninterrupted):
-    next((own_photos / "my images").iterdir()).write_bytes(sorted((own_photos / "my images").iterdir())[0].read_bytes() + b"0")
+    next((own_photos / "my images").iterdir()).write_bytes(
+        sorted((own_photos / "my images").iterdir())[0].read_bytes() + b"0"
+    )
     outcome = cli(*arguments_for(own_photos, uninterrupted), "--lr", 0.1, "--resume")
     assert outcome.code == 2 and "images differ" in outcome.err and "lr was 0.003, and is now 0.1" in outcome.err
 

@@ -111,4 +111,6 @@ def test_nothing_to_compare_gives_a_zero_on_the_graph(loss, labels):
 
 def test_circular_labels_meet_across_the_seam():
     z = torch.tensor([0.0, 0.2, 5.0])
-    assert cg.rnc_loss(z, torch.tensor([359, 1, 100]), period=360) == pytest.approx(cg.rnc_loss(z, torch.tensor([-1, 1, 100])))
+    assert cg.rnc_loss(z, torch.tensor([359, 1, 100]), period=360) == pytest.approx(
+        cg.rnc_loss(z, torch.tensor([-1, 1, 100]))
+    )

@@ -41,7 +41,9 @@ def test_imports_point_down_and_only_training_has_fastai():
 
 def modules_after(code, *arguments):
     script = f"import sys\ntry:\n    {code}\nexcept SystemExit as end:\n    assert not end.code\nprint(*sys.modules)"
-    return subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=True).stdout.split()
+    return subprocess.run(
+        [sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=True
+    ).stdout.split()
 
 
 def test_help_imports_no_torch():
@@ -66,9 +68,20 @@ def test_public_names_load_and_are_documented(name):
 
 
 def test_a_built_wheel_trains_from_another_folder(tmp_path):
-    source = shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "nbs", "runs", "build", "*.egg-info"))
+    source = shutil.copytree(
+        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "nbs", "runs", "build", "*.egg-info")
+    )
     subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, source], check=True, capture_output=True)
-    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", *tmp_path.glob("*.whl")]
+    install = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--target",
+        tmp_path / "site",
+        *tmp_path.glob("*.whl"),
+    ]
     subprocess.run(install, check=True, capture_output=True)
     installed = {path.relative_to(tmp_path / "site") for path in (tmp_path / "site/concept_geom").rglob("*.py")}
     assert installed == {path.relative_to(ROOT) for path in (ROOT / "concept_geom").rglob("*.py")}

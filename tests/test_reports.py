@@ -12,7 +12,9 @@ NAME = "<b>$a_$"
 def hostile(tmp_path_factory):
     folder, random = tmp_path_factory.mktemp("hostile"), np.random.default_rng(0)
     cells = random.integers([5, 3], size=(400, 2))
-    pd.DataFrame({NAME: np.array(HOSTILE)[cells[:, 0]], "size": cells[:, 1] / 2}).to_csv(folder / "labels.csv", index=False)
+    pd.DataFrame({NAME: np.array(HOSTILE)[cells[:, 0]], "size": cells[:, 1] / 2}).to_csv(
+        folder / "labels.csv", index=False
+    )
     np.save(folder / "e.npy", np.c_[np.eye(5)[cells[:, 0]], cells[:, 1]] + 0.7 * random.normal(size=(400, 6)))
     return folder, [folder / "labels.csv", "-c", NAME, "-c", "size", "--embeddings", folder / "e.npy"]
 

@@ -57,7 +57,9 @@ def write(table, dialect, folder):
         return path
     text = io.StringIO(f"sep={dialect['separator']}{dialect['newline']}" * dialect["declared"], newline="")
     text.seek(0, io.SEEK_END)
-    csv.writer(text, delimiter=dialect["separator"], lineterminator=dialect["newline"], quoting=dialect["quoting"]).writerows(lines)
+    csv.writer(
+        text, delimiter=dialect["separator"], lineterminator=dialect["newline"], quoting=dialect["quoting"]
+    ).writerows(lines)
     (path := folder / "labels.txt").write_bytes(text.getvalue().encode(dialect["encoding"]))
     return path
 
@@ -76,13 +78,28 @@ def test_any_dialect_reads_back_the_same(table, dialect):
 
 def test_a_messy_table_trains_and_audits_like_the_clean_one(cli, own_photos, tmp_path):
     clean = pd.read_csv(own_photos / "labels.csv")
-    messy = clean.assign(image=clean.image.str.replace("/", "\\"), color=clean.color.where(clean.index % 5 > 0, " " + clean.color.str.title()))
-    text = "Sprites;;;\r\n\r\n" + messy.rename(columns=str.title).to_csv(sep=";", decimal=",", index=False, lineterminator="\r\n")
+    messy = clean.assign(
+        image=clean.image.str.replace("/", "\\"),
+        color=clean.color.where(clean.index % 5 > 0, " " + clean.color.str.title()),
+    )
+    text = "Sprites;;;\r\n\r\n" + messy.rename(columns=str.title).to_csv(
+        sep=";", decimal=",", index=False, lineterminator="\r\n"
+    )
     (own_photos / "messy.csv").write_bytes(text.encode("cp1252"))
     messy.to_excel(own_photos / "messy.xlsx", index=False, startrow=2, startcol=1)
     for command in (["train", "--epochs", 1], ["audit", "--embeddings", own_photos / "embeddings.npy"]):
         first, *others = (
-            cli(*command, own_photos / name, "-c", "color", "-c", "scale", "--out", tmp_path / f"{command[0]}-{name}", "--json")
+            cli(
+                *command,
+                own_photos / name,
+                "-c",
+                "color",
+                "-c",
+                "scale",
+                "--out",
+                tmp_path / f"{command[0]}-{name}",
+                "--json",
+            )
             for name in ("labels.csv", "messy.csv", "messy.xlsx")
         )
         assert all(other.json == first.json and "as one class" in other.err for other in others)
@@ -92,10 +109,16 @@ def test_an_ambiguous_number_is_refused_until_the_mark_is_named(tmp_path):
     (path := tmp_path / "labels.csv").write_text("name;size\na;1.250\nb;2.500\n")
     with pytest.raises(cg.InputError, match="row 2: '1.250' could be 1.25 or 1250"):
         cg.read(path, "size:continuous", embeddings=np.ones((2, 1)))
-    assert cg.read(path, "size:continuous", embeddings=np.ones((2, 1)), decimal=",").labels["size"].tolist() == [1250, 2500]
+    assert cg.read(path, "size:continuous", embeddings=np.ones((2, 1)), decimal=",").labels["size"].tolist() == [
+        1250,
+        2500,
+    ]
 
 
-@given(st.binary(max_size=200) | st.text('ab1,;"\n\r\t .', max_size=40).map(str.encode), st.sampled_from(["csv", "jsonl", "xlsx"]))
+@given(
+    st.binary(max_size=200) | st.text('ab1,;"\n\r\t .', max_size=40).map(str.encode),
+    st.sampled_from(["csv", "jsonl", "xlsx"]),
+)
 @settings(max_examples=300)
 def test_junk_is_read_or_refused_but_never_crashes(content, suffix):
     with tempfile.TemporaryDirectory() as folder:

@@ -24,7 +24,9 @@ def test_a_concept_labeled_in_5_percent_of_rows_is_learned(three_kinds):
 
 
 def test_a_class_of_one_row_and_a_last_batch_of_one():
-    labels = pd.DataFrame({"animal": ["cat", "dog"] * 16 + ["yak"] + ["cat"] * 3, "split": ["train"] * 33 + ["valid", "test", "test"]})
+    labels = pd.DataFrame(
+        {"animal": ["cat", "dog"] * 16 + ["yak"] + ["cat"] * 3, "split": ["train"] * 33 + ["valid", "test", "test"]}
+    )
     images = np.random.default_rng(0).integers(0, 255, (36, 8, 8), np.uint8)
     model = cg.fit(cg.read(labels, "animal", images=images), epochs=2, batch_size=16)
     assert model.concepts["animal"].classes == ("cat", "dog", "yak") and len(model.predict(images[:1])) == 1
@@ -33,10 +35,14 @@ def test_a_class_of_one_row_and_a_last_batch_of_one():
 def test_test_rows_never_influence_training(three_kinds):
     labels, vectors = three_kinds
     labels = labels.assign(split=np.where(labels.index < 450, "train", "test"))
-    spoiled = labels.assign(size=labels["size"].where(labels.index < 450, 1e3), animal=labels.animal.where(labels.index < 450, "ant"))
+    spoiled = labels.assign(
+        size=labels["size"].where(labels.index < 450, 1e3), animal=labels.animal.where(labels.index < 450, "ant")
+    )
     first = cg.fit(cg.read(labels, ["animal", "size"], embeddings=vectors), epochs=3)
     with pytest.warns(cg.ConceptWarning, match="No training row has the animal 'ant'"):
-        second = cg.fit(cg.read(spoiled, ["animal", "size"], embeddings=np.r_[vectors[:450], 9 - vectors[450:]]), epochs=3)
+        second = cg.fit(
+            cg.read(spoiled, ["animal", "size"], embeddings=np.r_[vectors[:450], 9 - vectors[450:]]), epochs=3
+        )
     assert same_weights(first, second) and first.concepts == second.concepts
     assert first.predict(vectors, confidence=True).equals(second.predict(vectors, confidence=True))
 
@@ -128,7 +134,10 @@ def test_a_torch_dataset_keeps_its_transforms_and_the_refresh_avoids_them(three_
             row = self.rows[place]
             draws.append(self.noise)
             size = None if row % 3 == 0 else labels["size"][row]
-            return torch.tensor(vectors[row]) + self.noise * torch.randn(24), {"animal": labels.animal[row], "size": size}
+            return torch.tensor(vectors[row]) + self.noise * torch.randn(24), {
+                "animal": labels.animal[row],
+                "size": size,
+            }
 
     parts = {"train": Rows(range(400), 0.1), "valid": Rows(range(400, 500)), "test": Rows(range(500, 600))}
     data = cg.read(parts, ["animal", "size"], clean=Rows(range(400)))

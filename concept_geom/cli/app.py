@@ -6,7 +6,9 @@
 __all__ = ['app', 'main']
 
 # %% ../../nbs/api/cli/app.ipynb #b25804fc
+import ctypes
 import errno
+import platform
 import sys
 import warnings
 from collections.abc import Sequence
@@ -56,10 +58,19 @@ def _stop(code: int, message: str) -> NoReturn:
     raise SystemExit(code)
 
 
+def _keep_freed_memory() -> None:
+    "glibc hands large blocks back to the system, so that every step would fault its activations in anew."
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, set_option = -1, -3, ctypes.CDLL(None).mallopt
+        set_option(mmap_threshold, 2**25)
+        set_option(trim_threshold, 2**30)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     trains = arguments[:1] in (["train"], ["extend"], ["demo"])
     go_on = " The last finished epoch is kept: run the same command with --resume." * trains
+    _keep_freed_memory()
     with warnings.catch_warnings():
         warnings.simplefilter("always", ConceptWarning)
         warnings.showwarning = _show_warning

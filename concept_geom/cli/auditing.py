@@ -15,6 +15,7 @@ from . import options as flag
 from .printing import print_result
 from ..errors import InputError
 from ..files import refuse_existing
+from ..progress import say
 
 # %% ../../nbs/api/cli/auditing.ipynb #c1b6ef8b
 def audit(
@@ -55,10 +56,14 @@ def audit(
         if not (run / "model.json").exists():
             raise InputError(f"There is no model in {run}: it has no model.json. Give the folder that training wrote.")
     from concept_geom.data.reading import read_for
+    from concept_geom.data.sources import named_data
     from concept_geom.views.audit_report import audit_tables, collect_table, comparison_table
     from concept_geom.workflows import audit as workflow
 
     refuse_existing([out / name for name in workflow.AUDIT_FILES], overwrite)
+    if encoder and rows is None and named_data(data):
+        rows = 3000  # plenty for its grid, and minutes rather than hours on a CPU
+        say(f"Taking {rows:,} rows of {data}; --rows takes more.")
     rows_read = read_for("audit", data, concepts, flag.read_options(locals()))
     cells = {"seen_per_value": seen_per_value, "holdout": holdout, "exclude": exclude}
     report = workflow.audit(rows_read, None, None, encoder=encoders, seed=seed or 0, size=size, device=device, **cells)  # type: ignore[arg-type]

@@ -63,11 +63,7 @@ Rate = Annotated[float | None, _option("Training", "The peak learning rate.", me
 BatchSize = Annotated[int | None, _option("Training", "Rows per step.", metavar="N")]
 Augment = Annotated[
     str | None,
-    _option(
-        "Training",
-        "Replaces the default set: color, brightness, contrast, rotation, scale, shift, flip, blur, erase; or none.",
-        metavar="T,T",
-    ),
+    _option("Training", "Replaces the default set, as in flip,shift:0.1; or none.", metavar="T,T"),
 ]
 Balance = Annotated[str | None, _option("Training", "Sample this concept's classes evenly.", metavar="NAME")]
 Dims = Annotated[list[str] | None, _option("Training", "A concept's number of axes.", metavar="NAME=D")]

@@ -113,9 +113,10 @@ def train(
 ) -> None:
     "Train a model in which each concept has its own orthogonal axes."
     rows_read, settings = _checked(locals())
-    from concept_geom import runs
+    from concept_geom.runs import run_job
+    from concept_geom.workflows.fit import fit_job
 
-    runs.train(rows_read, out, settings, resume, overwrite)
+    run_job(fit_job(rows_read, settings), out, resume, overwrite)
     _print_run(out, as_json)
 
 

@@ -68,7 +68,7 @@ class Items(Inputs):
         return Items(self.parts, self.rows[rows])
 
     def fetch(self, rows: np.ndarray, augmented: bool = False) -> list[Any]:
-        rows, items = self.rows[rows], {}
+        rows, items = self.rows[rows], dict[int, Any]()
         for part, start in zip(self.parts, self.starts):
             if wanted := rows[(rows >= start) & (rows < start + part.count)].tolist():
                 # A source that can't turn its randomness off at least repeats itself.

@@ -50,6 +50,15 @@ def _erase(x: Tensor, amount: Tensor) -> Tensor:
     return torch.where(box, _uniform(x, 3, 1, 1), x)
 
 
+def _context(x: Tensor, amount: Tensor) -> Tensor:
+    "Take the margins from another image, so that the surroundings can't stand in for the subject."
+    margins = _uniform(x, 4, 1, 1) * (amount.abs().amax() * (amount != 0)).view(-1, 1, 1, 1)
+    down, across = (torch.linspace(0, 1, side, device=x.device) for side in x.shape[2:])
+    top, bottom, left, right = margins.split(1, 1)
+    inside = (down[:, None] >= top) & (down[:, None] <= 1 - bottom) & ((across >= left) & (across <= 1 - right))
+    return torch.where(inside, x, x.roll(len(x) // 3 + 1, 0))
+
+
 def _blur(x: Tensor, amount: Tensor) -> Tensor:
     radius = max(1, round(max(x.shape[2:]) / 32))
     return x.lerp(avg_pool2d(x, 2 * radius + 1, 1, radius, count_include_pad=False), amount.abs().view(-1, 1, 1, 1))
@@ -99,9 +108,10 @@ TRANSFORMS = {
     "flip": _Kind(_flip, 1, 1, True),
     "blur": _Kind(_blur, 0.5, 1),
     "erase": _Kind(_erase, 0.5, 0.7),  # share of the side
+    "context": _Kind(_context, 0.35, 0.4),
 }
 EARLY_SHARE = 0.6
-DEFAULT_AUGMENT = ("shift@early", "scale@early", "color@early", "brightness", "contrast", "erase")
+DEFAULT_AUGMENT = ("shift@early", "scale@early", "color@early", "context@early", "brightness", "contrast", "erase")
 
 # %% ../../nbs/api/data/augment.ipynb #ea1a50a4
 @dataclass(frozen=True)

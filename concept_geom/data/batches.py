@@ -30,7 +30,7 @@ def balanced_draw(classes: np.ndarray, random: np.random.Generator) -> np.ndarra
     labeled = np.flatnonzero(~np.isnan(classes))
     order = labeled[np.lexsort([random.random(len(labeled)), classes[labeled]])]
     _, starts, counts = np.unique(classes[order], return_index=True, return_counts=True)
-    turns, which = np.divmod(np.arange(len(labeled)), len(starts))
+    turns, which = np.arange(len(labeled)) // len(starts), np.arange(len(labeled)) % len(starts)
     return np.append(order[starts[which] + turns % counts[which]], np.flatnonzero(np.isnan(classes)))
 
 

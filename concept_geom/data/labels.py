@@ -67,7 +67,7 @@ def _faults(table: Table, places: np.ndarray, cells: list[Label], numerals: Nume
 def _kind_of(
     table: Table, name: str, places: np.ndarray, cells: list[Label], numerals: Numerals, whole_numbers: str | None
 ) -> str:
-    if any(isinstance(cell, str) and re.match(r"0\d", cell) for cell in cells):
+    if any(isinstance(cell, str) and re.fullmatch(r"0\d+", cell) for cell in cells):
         return "categorical"  # 007 is a name
     choice = f"Write -c {name}:continuous or -c {name}:categorical"
     rows = np.bincount(places[places >= 0], minlength=len(cells))
@@ -96,8 +96,9 @@ def _classes(table: Table, name: str, places: np.ndarray, cells: list[Label]) ->
         spellings.setdefault(label_key(cell), []).append(cell)
     check_limit("classes", len(spellings), f"{table.source}: {name!r}", "Is it an ID column? Choose another concept.")
     classes = [forms[0] for forms in spellings.values()]
-    if all(re.fullmatch("0|-?[1-9][0-9]{0,17}", key) for key in spellings):
-        classes = [int(key) for key in spellings]
+    numbers = [number for number in map(_as_written, spellings) if number is not None]
+    if len(set(numbers)) == len(classes):
+        classes = list(numbers)
     elif len({type(label) for label in classes}) > 1 or any(label in (np.inf, -np.inf) for label in classes):
         classes = [str(label) for label in classes]
     concept = Concept(name, "categorical", classes=tuple(sorted(classes, key=_natural_order)))
@@ -107,10 +108,17 @@ def _classes(table: Table, name: str, places: np.ndarray, cells: list[Label]) ->
     return LabelColumn(concept, np.array([*map(concept.index, cells), np.nan])[places], notes)
 
 
+def _as_written(text: str) -> int | float | None:
+    "The number, if writing it gives the same text back."
+    if re.fullmatch("0|-?[1-9][0-9]{0,17}", text):
+        return int(text)
+    return float(text) if re.fullmatch(r"-?[0-9]+\.[0-9]+", text) and repr(float(text)) == text else None
+
+
 def _natural_order(label: Label) -> list[tuple[float, str]]:
     "Sorts p2 before p10."
-    if not isinstance(label, str):
-        return [(label, "")]
+    if not isinstance(label, str) or re.fullmatch(r"[+-]?[0-9]+(\.[0-9]+)?", label):
+        return [(np.inf, ""), (float(label), str(label))]
     return [
         (float(part), part) if part.isdecimal() else (np.inf, part) for part in re.split(r"(\d+)", label_key(label))
     ]

@@ -37,7 +37,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.frame)
 
-    def where(self, position: int) -> str:
+    def where(self, position: int | np.integer) -> str:
         return f"{self.source}, row {self.frame.index[position]}"
 
     def subset(self, positions: np.ndarray) -> "Table":

@@ -160,7 +160,9 @@ class ConceptModel(nn.Module):
 
     def metrics_of(self, scored: Scored) -> dict[str, Any]:
         record = self.parts.record
-        told = {key: record[key] for key in ("selection", "invariances", "moved", "notes") if key in record}
+        told: dict[str, Any] = {
+            key: record[key] for key in ("selection", "invariances", "moved", "notes") if key in record
+        }
         return {**scored.metrics(record.get("cells")), **told}
 
     def evaluate(self, data: ConceptData) -> dict[str, Any]:

@@ -150,7 +150,7 @@ def make_encoder(
                 f"{name} has random weights until it is trained. Name a pretrained one: {DEFAULT_PRETRAINED}."
             )
         shape = _fitted_shape(inputs, size, 64 if name == "small" else 128) if inputs.kind == "images" else inputs.shape
-        recipe: dict[str, Any] = {"type": "small", "shape": list(shape), "features": features}
+        recipe: dict[str, Any] = {"type": "small", "shape": list(shape), "features": features, "filters": 32}
         if name != "small":
             recipe = {"type": "resnet", "depth": int(name.removeprefix("resnet")), "channels": shape[0]}
         return Encoder(build_network(recipe), {**recipe, "name": name}, replace(as_is, shape=shape))

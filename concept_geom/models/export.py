@@ -50,7 +50,7 @@ class _Deployed(nn.Module):
 
 
 def _readout(decoder: Decoder, axes: Tensor) -> nn.Module:
-    project, decode = nn.Linear(*axes.shape, bias=False), nn.Linear(*decoder.weight.T.shape)
+    project, decode = nn.Linear(len(axes), axes.shape[1], bias=False), nn.Linear(*decoder.weight.T.shape)
     project.load_state_dict({"weight": axes.T})
     decode.load_state_dict({"weight": decoder.weight, "bias": decoder.bias})
     return nn.Sequential(project, decode)

@@ -14,16 +14,16 @@ from torch import Tensor, nn
 from ..errors import InputError
 
 # %% ../../nbs/api/models/networks.ipynb #fe13146a
-def small_cnn(shape: list[int], features: int = 128) -> nn.Module:
+def small_cnn(shape: list[int], features: int = 128, filters: int = 32) -> nn.Module:
     "A CNN for images of `shape`, (channels, height, width)."
     channels, height, width = shape
-    stages = [(32, 2), (64, 1), (64, 2), (128, 1), (128, 2)]
-    stages += [(128, 2)] * max(0, ((max(height, width) - 1) // 32).bit_length())
+    stages = [(filters, 2), (2 * filters, 1), (2 * filters, 2), (4 * filters, 1), (4 * filters, 2)]
+    stages += [(4 * filters, 2)] * max(0, ((max(height, width) - 1) // 32).bit_length())
     layers: list[nn.Module] = []
     for wider, stride in stages:
         layers += [nn.Conv2d(channels, wider, 3, stride, 1, bias=False), nn.BatchNorm2d(wider), nn.ReLU(inplace=True)]
         channels, height, width = wider, -(-height // stride), -(-width // stride)
-    hidden = max(256, features)
+    hidden = max(8 * filters, features)
     layers += [nn.Flatten(), nn.Linear(channels * height * width, hidden, bias=False), nn.BatchNorm1d(hidden)]
     return nn.Sequential(*layers, nn.ReLU(inplace=True), nn.Linear(hidden, features))
 
@@ -42,6 +42,8 @@ class Head(nn.Module):
         self.dropout = nn.Dropout(0.1)
         self.linear = nn.Linear(inputs, features)
         self.bend = nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Dropout(0.2), nn.Linear(hidden, features))
+        for layer in (self.linear, self.bend[-1]):  # or directions that no concept uses would keep their random start
+            layer.get_parameter("weight").data /= 10
 
     def standardize(self, sample: Tensor) -> None:
         "Take the mean and scale from training rows."

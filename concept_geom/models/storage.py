@@ -173,6 +173,6 @@ def _own_networks(recipes: list[dict[str, Any]], given: Any) -> list[nn.Module]:
         wanted = ", ".join(f"{name}()" for name in names)
         raise InputError(
             "This model's encoder is your own module, whose code isn't saved. "
-            f"Load it in Python: cg.load(folder, encoder={wanted if len(set(names)) == 1 == len(names) else f'[{wanted}]'})."
+            f"Load it in Python: cg.load(folder, encoder={wanted if len(names) == 1 else f'[{wanted}]'})."
         )
     return [copy.deepcopy(module) for module in modules]

@@ -111,7 +111,9 @@ class BatchViews(Callback):
 
     order = 0
 
-    def __init__(self, seed: int, steps: list[Sequence[Step | Callable[[Tensor], Tensor]]], copies: int = 1) -> None:
+    def __init__(
+        self, seed: int, steps: Sequence[Sequence[Step | Callable[[Tensor], Tensor]]], copies: int = 1
+    ) -> None:
         self.seed, self.steps, self.copies, self.done = seed, steps, copies, 0
 
     def before_train(self) -> None:
@@ -175,6 +177,8 @@ class History(Callback):
             for name, value in zip(recorder.metric_names[1:], recorder.final_record)
             if value is not None
         }
+        # fastai's is a running average, which a resumed run would start anew.
+        scores["train_loss"] = float(self.learn.finite_loss.total) / len(self.learn.dls.train)
         stability = {f"{name}_stability": min(axes) for name, axes in self.learn.basis_refresh.stability.items()}
         row = {name: value if math.isfinite(value) else None for name, value in (scores | stability).items()}
         self.rows.append({"epoch": self.learn.batch_views.done, **row})
@@ -192,7 +196,8 @@ class EpochChoice(Callback):
     order = 56
 
     def __init__(self, slack: float) -> None:
-        self.slack, self.bar, self.kept_epoch, self.last_seen = slack, None, 0, 0
+        self.slack, self.kept_epoch, self.last_seen = slack, 0, 0
+        self.bar: float | None = None  # the highest error that still counts as the best
         self.kept: dict[str, Tensor] = {}
 
     def after_epoch(self) -> None:
@@ -216,4 +221,5 @@ class EpochChoice(Callback):
         return {key: getattr(self, key) for key in ("bar", "kept_epoch", "last_seen", "kept")}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        for key, value in state.items():
+            setattr(self, key, value)

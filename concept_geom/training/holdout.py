@@ -101,12 +101,10 @@ def _without_leaks(data: ConceptData) -> tuple[ConceptData, list[str]]:
     if data.inputs.names:
         files = np.array([str(data.inputs.source(row)) for row in range(len(data))])
         if (twice := fitted & np.isin(files, files[test])).any():
-            notes.append(
-                f"Listed in both train and test rows, and so left out of training: {listing(names[twice].tolist())}."
-            )
+            named = listing(names[twice].tolist())
+            notes.append(f"Listed in both train and test rows, and so left out of training: {named}.")
             data, fitted = replace(data, split=np.where(twice, "unused", data.split)), fitted & ~twice
     if (copies := test & np.isin(data.inputs.hashes, data.inputs.hashes[fitted])).any():
-        notes.append(
-            f"These test images are copies of train images, which flatters the scores: {listing(names[copies].tolist())}."
-        )
+        named = listing(names[copies].tolist())
+        notes.append(f"These test images are copies of train images, which flatters the scores: {named}.")
     return data, notes

@@ -86,13 +86,12 @@ class ConceptLearner(Learner):
     ) -> None:
         settings, codes = plan.settings, plan.data.codes_for(plan.concepts)
         codes[(codes < 0) & [concept.categorical for concept in plan.concepts.values()]] = np.nan
-        optimizer = torch.optim.Adam if settings.preset else torch.optim.AdamW
-        options = {} if settings.preset else {"betas": (0.9, 0.99)}
+        optimizer = partial(torch.optim.Adam) if settings.preset else partial(torch.optim.AdamW, betas=(0.9, 0.99))
         super().__init__(
             _loaders(plan, feed, codes),
             network.to(plan.device),
             loss_func=objective.to(plan.device),
-            opt_func=partial(OptimWrapper, opt=partial(optimizer, fused=True, **options)),
+            opt_func=partial(OptimWrapper, opt=partial(optimizer, fused=True)),
             lr=settings.lr,
             wd=settings.weight_decay,
             splitter=self._trained_parameters,

@@ -73,21 +73,20 @@ class ConceptNetwork(nn.Module):
     @torch.no_grad()
     def refresh(self, moments: list[Moments]) -> dict[str, list[float]]:
         "Set each branch's mean and axes. Returns each axis's cosine with its last self, by concept."
-        stability = {}
+        stability: dict[str, list[float]] = {}
         for branch, own in zip(self.each_branch(), moments):
             pool, previous = branch.pool, branch.pool.basis.clone()
             pool.refresh(own)
             if self.readouts:
-                pool.basis.copy_(
-                    torch.cat([_axes_of(r.weight, d) for r, d in zip(self.readouts, pool.dims.values())], 1)
-                )  # type: ignore[arg-type]
+                pool.basis.copy_(torch.cat(list(map(_axes_of, self.readouts, pool.dims.values())), 1))
             cosines = (pool.basis * previous).sum(0).split(list(pool.dims.values()))
             stability |= {name: part.tolist() for name, part in zip(pool.dims, cosines)}
         return stability
 
 
-def _axes_of(weight: Tensor, count: int) -> Tensor:
+def _axes_of(readout: nn.Module, count: int) -> Tensor:
     "An orthonormal basis of what a readout responds to. What all of its logits share doesn't count."
+    weight = readout.get_parameter("weight")
     rows = weight if len(weight) == count else weight[1:] - weight[:1]
     axes, triangle = torch.linalg.qr(rows.T.cpu())
     return axes * triangle.diagonal().sgn()
@@ -95,7 +94,7 @@ def _axes_of(weight: Tensor, count: int) -> Tensor:
 
 def build_network(plan: Plan, feed: Feed) -> ConceptNetwork:
     "Fresh branches on the plan's encoder."
-    method, branches = plan.settings.method, []
+    method, branches = plan.settings.method, list[Branch]()
     for dims in [{name: count} for name, count in plan.dims.items()] if method == "separate" else [plan.dims]:
         encoder, head = copy.deepcopy(plan.encoder) if branches else plan.encoder, None
         if plan.has_head:

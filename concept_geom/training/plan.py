@@ -68,7 +68,13 @@ class Plan:
         )
 
 # %% ../../nbs/api/training/plan.ipynb #fea4b495
-_PAPER = {"align": "hungarian", "cov_fraction": 1.0, "batch_size": 256, "lr": 1e-4, "weight_decay": 0.01}
+_PAPER: dict[str, Any] = {
+    "align": "hungarian",
+    "cov_fraction": 1.0,
+    "batch_size": 256,
+    "lr": 1e-4,
+    "weight_decay": 0.01,
+}
 _PAPER |= {"epochs": 100, "scale_free": 0.0, "select": "last"}
 
 
@@ -92,7 +98,7 @@ def _defaults(rows: int, encoder: Encoder, has_head: bool) -> dict[str, Any]:
 
 def _resolved(settings: Settings, concepts: dict[str, Concept], defaults: dict[str, Any]) -> Settings:
     defaults = defaults | _PAPER if settings.preset else defaults
-    open_ones = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
+    open_ones: dict[str, Any] = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
     supcon = {name: concept.categorical and settings.preset != "paper-set1" for name, concept in concepts.items()}
     loss = {name: settings.loss.get(name, "supcon" if supcon[name] else "rnc") for name in concepts}
     weight = {name: 0.02 if settings.preset and loss[name] == "supcon" else 1.0 for name in concepts}

@@ -65,8 +65,9 @@ def plot_additive_grid(found: Findings, ax: Axes | None = None) -> Axes:
     plane[: len(leading)] = leading
     nodes = (found.fit.mean - center + first[shown[0], None] + second[shown[1]]) @ plane.T
     ax.add_collection(LineCollection([*nodes, *nodes.swapaxes(0, 1)], colors="#b0b0b0", linewidths=0.6, zorder=0))
+    across, up = plane @ (means - center).T
     dots = [
-        ax.scatter(*((means[pairs[:, 0] == level] - center) @ plane.T).T, s=16, **series_style(place))
+        ax.scatter(across[pairs[:, 0] == level], up[pairs[:, 0] == level], s=16, **series_style(place))
         for place, level in enumerate(shown[0])
     ]
     side = found.grid.levels[0]

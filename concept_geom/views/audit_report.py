@@ -85,8 +85,10 @@ def _worst_table(found: Findings, most: int = 8) -> dict[str, Rows]:
 _BODY = """
 {% if comparison %}<h2>Comparison</h2>{{ table(comparison) }}{% endif %}
 {% for audit in audits %}{% if comparison %}<h2>{{ audit.name }}</h2>{% endif %}
-<p class="verdict"><b>{{ audit.result.verdict[0] }}</b>{% for line in audit.result.verdict[1:] %}<br>{{ line }}{% endfor %}</p>
-<div class="row">{% for alt, uri in audit.plots.items() %}<img src="{{ uri }}" alt="{{ alt }}" width="496">{% endfor %}</div>
+<p class="verdict"><b>{{ audit.result.verdict[0] }}</b>
+{%- for line in audit.result.verdict[1:] %}<br>{{ line }}{% endfor %}</p>
+<div class="row">
+{% for alt, uri in audit.plots.items() %}<img src="{{ uri }}" alt="{{ alt }}" width="496">{% endfor %}</div>
 {% for caption, rows in audit.tables.items() %}<h3>{{ caption }}</h3>{{ table(rows) }}{% endfor %}
 {% for note in audit.notes %}<p class="small">{{ note }}</p>{% endfor %}
 {% endfor %}

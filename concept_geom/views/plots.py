@@ -39,14 +39,14 @@ def plot_coefficients(scored: Scored, name: str, ax: Axes | None = None) -> Axes
         for place, index in enumerate(shown):
             own = points[codes == index]
             own[:, 0] = own[:, 0] if z.shape[1] == 2 else place
-            ax.scatter(*own.T, s=9, alpha=0.55, linewidths=0, **series_style(place))
+            ax.scatter(own[:, 0], own[:, 1], s=9, alpha=0.55, linewidths=0, **series_style(place))
             box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
             ax.annotate(plain(concept.classes[index], 14), tuple(np.median(own, 0)), fontsize=8, ha="center", bbox=box)
     elif z.shape[1] == 2:
-        dots = ax.scatter(*points.T, c=codes, s=9, cmap="twilight" if concept.period else SEQUENTIAL)
+        dots = ax.scatter(points[:, 0], points[:, 1], c=codes, s=9, cmap="twilight" if concept.period else SEQUENTIAL)
         ax.figure.colorbar(dots, ax=ax, label=plain(name))
     else:
-        ax.scatter(*points.T, s=9, alpha=0.4, linewidths=0, color=COLORS[0])
+        ax.scatter(points[:, 0], points[:, 1], s=9, alpha=0.4, linewidths=0, color=COLORS[0])
     across, up = (
         ("first direction", "second direction") if z.shape[1] == 2 else (f"labeled {plain(name)}", "coefficient")
     )

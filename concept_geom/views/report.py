@@ -67,7 +67,8 @@ feature edited to another row's labels and that row's own; <b>sim_centered</b> i
 </figcaption></figure>{% endfor %}</div>
 {% endfor %}
 {% if training %}<h2>Training</h2>
-<p>Stability is the cosine between an axis and itself an epoch earlier; it should end near 1. {{ selection }}</p>
+<p>Stability is the cosine between an axis and itself an epoch earlier. It should end near 1, though a spare axis of a
+concept that has many may keep drifting. {{ selection }}</p>
 <div class="row">{% for alt, uri in training.items() %}<img src="{{ uri }}" alt="{{ alt }}">{% endfor %}</div>
 {% endif %}
 {% if settings|length > 1 %}<h2>Settings</h2>{{ table(settings) }}{% endif %}

@@ -23,7 +23,7 @@ from ..data.images import images_in
 from ..data.inputs import Inputs
 from ..data.numerals import read_numerals
 from ..data.pixels import IMAGE_SUFFIXES
-from ..data.sources import ReadOptions, describe_faults, inputs_for, named_data, open_source, refuse_faults
+from ..data.sources import ReadOptions, describe_faults, inputs_for, open_source, refuse_faults
 from ..errors import InputError, bullets, unknown, warn
 from ..files import atomic_write
 from ..models.concept_model import ConceptModel, load
@@ -44,10 +44,7 @@ class Unlabeled:
 def read_unlabeled(sources: Sequence[str], options: ReadOptions) -> Unlabeled:
     "The inputs of a table, a named data set, image files or folders; or embeddings alone."
     table, column = None, "image"
-    is_table = (
-        len(sources) == 1 and not os.path.isdir(sources[0]) and Path(sources[0]).suffix.lower() not in IMAGE_SUFFIXES
-    )
-    if is_table or (len(sources) == 1 and named_data(sources[0])):
+    if len(sources) == 1 and not os.path.isdir(sources[0]) and Path(sources[0]).suffix.lower() not in IMAGE_SUFFIXES:
         table, own = open_source(sources[0], [], options)
         inputs, column = inputs_for(table, own, options)
     elif bool(sources) == (options.embeddings is not None):
@@ -110,7 +107,8 @@ def write_features(source: Encoder | ConceptModel, given: Unlabeled, path: Path)
 
     with atomic_write(path) as file:
         if path.suffix.lower() == ".npz":
-            np.savez(file, embeddings=np.concatenate(list(with_gaps())), ids=np.array(given.names.tolist(), str))
+            ids: dict[str, Any] = {"ids": np.array(given.names.tolist(), str)} if given.usable.names else {}
+            np.savez(file, embeddings=np.concatenate(list(with_gaps())), **ids)
         else:
             write_rows(file, len(given.names), with_gaps())
     return len(given.names), width

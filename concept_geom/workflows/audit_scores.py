@@ -112,7 +112,7 @@ class _Scorer:
 
     def classifiers(self, sums: CellSums) -> tuple[dict[str, list[Rule]], np.ndarray, str]:
         "The rules that can be built; which rows they can be asked about; and why the others can't be built."
-        # A level without a seen cell has no vector. Its rows are left out, so that one rare class doesn't end the audit.
+        # A level without a seen cell has no vector. Its rows are left out, so that a rare class ends no audit.
         known = [np.unique(column) for column in self.grid.cells[self.roles.seen].T]
         askable = np.all([np.isin(column, own) for column, own in zip(self.levels.T, known)], axis=0)
         renumbered = np.stack(
@@ -130,9 +130,9 @@ class _Scorer:
         grid, seen = self.grid, self.grid.cells[self.roles.seen]
         groups = named_groups(grid, seen)
         # Where the audit hid cells only to test itself, those that the table really lacks come first.
-        wanted = (
-            cells_to_collect(grid, grid.count(grid.places >= 0), self.excluded) if self.roles.how == "random" else []
-        )
+        wanted = seen[:0]
+        if self.roles.how == "random":
+            wanted = cells_to_collect(grid, np.bincount(grid.places), self.excluded)
         wanted = wanted if len(wanted) else cells_to_collect(grid, counts, self.excluded)
         return {
             "seen": len(seen),
@@ -141,7 +141,7 @@ class _Scorer:
             "components": len(groups),
             "groups": groups if len(groups) > 1 else [],
             "collect_next": [grid.labels(cell) for cell in wanted],
-            "collect_next_in_table": among(np.reshape(wanted, (-1, len(grid.sizes))).astype(int), grid.cells).tolist(),
+            "collect_next_in_table": among(wanted, grid.cells).tolist(),
         }
 
 

@@ -109,7 +109,7 @@ def why_unidentifiable(grid: Grid, counts: np.ndarray, excluded: np.ndarray | No
         lines = [
             "; ".join(f"{name} {listing(labels, 6)}" for name, labels in group.items() if labels) for group in groups
         ]
-        heading = f"The seen cells fall into {len(groups):,} separate groups, between which no concept can be told from another:"
+        heading = f"The seen cells fall into {len(groups):,} separate groups, which can't be compared:"
         return bullets(heading, lines, most=8) + f"\nTo join them: {advice}"
     pairs = [list(pair) for pair in combinations(range(len(grid.sizes)), 2)]
     tied = [pair for pair in pairs if not identifiable(cells[:, pair], [grid.sizes[k] for k in pair])]

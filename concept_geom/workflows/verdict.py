@@ -35,9 +35,8 @@ def verdict(result: dict[str, Any]) -> list[str]:
     explained, control = result["linearity"]["r2_cells"], result["controls"].get("linearity.r2_cells")
     linearity = []
     if explained is not None and control is not None:
-        linearity = [
-            f"A sum of concept vectors explains {explained:.0%} of how the cells differ ({control:.0%} with shuffled labels)."
-        ]
+        shuffled = f"{control:.0%} with shuffled labels"
+        linearity = [f"A sum of concept vectors explains {explained:.0%} of how the cells differ ({shuffled})."]
     if result["zero_shot"]["default"]["mean"] is None:
         reason = result["reasons"]["zero_shot.default"]
         return [
