@@ -6,6 +6,7 @@
 __all__ = ['small_cnn', 'Head', 'as_vectors']
 
 # %% ../../nbs/api/models/networks.ipynb #4344b25f
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -34,12 +35,14 @@ class Head(nn.Module):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, inputs: int, features: int, hidden: int = 512) -> None:
+    def __init__(self, inputs: int, features: int, classes: Sequence[int] = (), hidden: int = 512) -> None:
         super().__init__()
-        self.arguments = {"inputs": inputs, "features": features, "hidden": hidden}
+        self.arguments = {"inputs": inputs, "features": features, "classes": list(classes), "hidden": hidden}
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("scale", torch.ones(inputs))
-        self.dropout = nn.Dropout(0.1)
+        self.dropout = nn.Dropout(0.25 * min(1, inputs / 384))  # a short vector has no numbers to spare
+        self.probes = nn.ModuleList(nn.Linear(inputs, count).requires_grad_(False) for count in classes)
+        self.class_vectors = nn.ParameterList(torch.zeros(count, features) for count in classes)
         self.linear = nn.Linear(inputs, features)
         self.bend = nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Dropout(0.2), nn.Linear(hidden, features))
         for layer in (self.linear, self.bend[-1]):  # or directions that no concept uses would keep their random start
@@ -54,8 +57,10 @@ class Head(nn.Module):
         self.scale.copy_(torch.where(spread > 0, spread.clamp(min=0.01 * spread[spread > 0].median()), spread.max()))
 
     def forward(self, embeddings: Tensor) -> Tensor:
-        standard = self.dropout((embeddings - self.mean) / self.scale)
-        return self.linear(standard) + self.bend(standard)
+        standard = (embeddings - self.mean) / self.scale
+        thinned = self.dropout(standard)
+        mixes = [probe(standard).softmax(1) @ vectors for probe, vectors in zip(self.probes, self.class_vectors)]
+        return sum(mixes, self.linear(thinned) + self.bend(thinned))
 
 # %% ../../nbs/api/models/networks.ipynb #5a4f9a84
 def as_vectors(output: Any) -> Tensor:

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from ..concepts import Concept
 from ..data.adapters import seeded
-from ..data.augment import Step, augment
+from ..data.augment import Step, augment, is_early
 from ..errors import TrainingError
 from ..geometry.decoders import Decoder, fit_decoder
 from ..geometry.metrics import blind_error, errors
@@ -63,7 +63,7 @@ class BasisRefresh(Callback):
                 self.decoders[name] = fit_decoder(concept, z[name], codes[: len(z[name])], quick=True)
 
     def before_fit(self) -> None:
-        if not self.learn.model.branches[-1].pool.refreshes:
+        if not self.learn.batch_views.done:
             self._refresh_with_decoders()
 
     def after_train(self) -> None:
@@ -127,7 +127,8 @@ class BatchViews(Callback):
             torch.cat([part] * self.copies) if self.copies > 1 else part for part in self.learn.xb + self.learn.yb
         )
         with seeded(self.seed, self.done, self.learn.iter, 1):
-            views = tuple(augment(x, steps, self.learn.epoch / self.learn.n_epoch) for steps in self.steps)
+            early = is_early(self.learn.epoch, self.learn.n_epoch, len(self.learn.dls.train.rows))
+            views = tuple(augment(x, steps, early) for steps in self.steps)
         self.learn.xb, self.learn.yb = views, tuple(labels)
 
     def after_train(self) -> None:

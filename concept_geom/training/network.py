@@ -19,7 +19,7 @@ from ..geometry.moments import Moments
 from ..geometry.pooling import OrthogonalPooling
 from ..models.branch import Branch
 from ..models.features import batch_rows, cached_features, device_of, feature_batches
-from ..models.networks import Head
+from .heads import start_head
 from .plan import Plan
 
 # %% ../../nbs/api/training/network.ipynb #0d20c757
@@ -96,12 +96,10 @@ def build_network(plan: Plan, feed: Feed) -> ConceptNetwork:
     "Fresh branches on the plan's encoder."
     method, branches = plan.settings.method, list[Branch]()
     for dims in [{name: count} for name, count in plan.dims.items()] if method == "separate" else [plan.dims]:
-        encoder, head = copy.deepcopy(plan.encoder) if branches else plan.encoder, None
-        if plan.has_head:
-            head = Head(feed.preprocessing.shape[0], max(128, 2 * sum(dims.values())))
-            head.standardize(feed.clean(plan.covariance_rows[:8192]))
-        width = head.arguments["features"] if head else encoder.width()
-        branches.append(Branch(encoder, head, OrthogonalPooling(width, dims, plan.settings.align or "procrustes")))
+        encoder = copy.deepcopy(plan.encoder) if branches else plan.encoder
+        width = max(128, 2 * sum(dims.values())) if plan.has_head else encoder.width()
+        pool = OrthogonalPooling(width, dims, plan.settings.align or "procrustes")
+        branches.append(Branch(encoder, start_head(plan, feed.clean, pool) if plan.has_head else None, pool))
     outputs = [len(concept.classes) or concept.default_dims for concept in plan.concepts.values()]
     readouts = [nn.Linear(width, count) for count in outputs] if method == "heads" else []
     return ConceptNetwork(branches, readouts, plan.half)

@@ -79,9 +79,9 @@ _PAPER |= {"epochs": 100, "scale_free": 0.0, "select": "last"}
 
 
 def _defaults(rows: int, encoder: Encoder, has_head: bool) -> dict[str, Any]:
-    batch, effort, most, lr = 32 if rows < 2_000 else 64 if rows < 8_000 else 128, 3200, 100, 3e-3
+    batch, effort, most, lr = 32 if rows < 2_000 else 64 if rows < 8_000 else 128, 4000, 100, 3e-3
     if has_head:
-        batch, effort = 2 * batch, 4000
+        batch, lr = 2 * batch, 1e-3
     elif encoder.recipe["type"] in ("timm", "hf"):
         batch_norm = any(isinstance(layer, nn.BatchNorm2d) for layer in encoder.modules())
         batch, effort, most, lr = 32 if rows < 10_000 else 64, 850, 40, 1.5e-3 if batch_norm else 1e-4
