@@ -7,6 +7,8 @@ __all__ = ['InputError', 'TrainingError', 'ConceptWarning', 'warn', 'listing', '
 
 # %% ../nbs/api/errors.ipynb #f4e3c1aa
 import difflib
+import sys
+import traceback
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -25,8 +27,10 @@ class ConceptWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    "Raise a `ConceptWarning`."
-    warnings.warn(message, ConceptWarning, stacklevel=3)
+    "Raise a `ConceptWarning`, at the user's own line."
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    outside = next((depth for depth, name in enumerate(callers, 1) if not name.startswith("concept_geom.")), 2)
+    warnings.warn(message, ConceptWarning, stacklevel=outside)
 
 # %% ../nbs/api/errors.ipynb #e0c8205a
 def listing(items: Iterable[object], most: int = 12) -> str:

@@ -8,6 +8,7 @@ __all__ = ['app', 'main']
 # %% ../../nbs/api/cli/app.ipynb #b25804fc
 import ctypes
 import errno
+import io
 import platform
 import sys
 import warnings
@@ -71,6 +72,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     trains = arguments[:1] in (["train"], ["extend"], ["demo"])
     go_on = " The last finished epoch is kept: run the same command with --resume." * trains
     _keep_freed_memory()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe's encoding may lack a label's letters
     with warnings.catch_warnings():
         warnings.simplefilter("always", ConceptWarning)
         warnings.showwarning = _show_warning

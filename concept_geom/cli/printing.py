@@ -6,10 +6,9 @@
 __all__ = ['printable', 'print_result']
 
 # %% ../../nbs/api/cli/printing.ipynb #f50c7e52
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-from ..files import to_json
 
 # %% ../../nbs/api/cli/printing.ipynb #b6ee9684
 def printable(text: str) -> str:
@@ -20,7 +19,7 @@ def printable(text: str) -> str:
 def print_result(result: Any, as_json: bool, tables: Mapping[str, Sequence[Sequence[str]]], *lines: str) -> None:
     "Print `result` as JSON, or else the tables and then the lines."
     if as_json:
-        print(to_json(result))
+        print(json.dumps(result, indent=1, allow_nan=False))
         return
     for caption, rows in tables.items():
         cells = [[printable(cell) for cell in row] for row in rows]

@@ -65,7 +65,7 @@ def demo(
         out,
         ["shape", "color", "scale"],
         rows=12_000,
-        epochs=9,
+        epochs=11,
         device=device,
         resume=resume,
         overwrite=overwrite,

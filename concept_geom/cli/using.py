@@ -173,7 +173,8 @@ def edit(
     if out:
         pictures = [original.picture(0), *map(rows_read.usable.picture, found.index)]
         write_bytes(out, png(partial(plot_images, pictures, captions), (1.7 * len(pictures), 2.1 + 0.15 * len(before))))
-    lines = [captions[0].replace("\n", ": ", 1).replace("\n", ", "), *([f"Picture: {out.absolute()}"] if out else [])]
+    lines = [captions[0].replace("\n", ": ", 1).replace("\n", ", "), "All labels shown are the model's predictions."]
+    lines += [f"Picture: {out.absolute()}"] if out else []
     _print_frame("matches", found, as_json, {"query": before, "edited": after}, *lines)
 
 

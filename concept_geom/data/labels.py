@@ -42,8 +42,7 @@ def read_labels(
         raise InputError(f"{table.source}: the column {spec.name!r} is empty. Fill it in, or leave the concept out.")
     if spec.kind == "categorical":
         return _classes(table, spec.name, places, cells)
-    # Where semicolons separate cells, a dot often separates thousands.
-    numerals = read_numerals(cells, table.decimal, usual_mark=None if table.separator == ";" else ".")
+    numerals = read_numerals(cells, table.decimal, table.usual_mark)
     kind = spec.kind or _kind_of(table, spec.name, places, cells, numerals, whole_numbers)
     if kind == "categorical":
         return _classes(table, spec.name, places, cells)
@@ -83,7 +82,8 @@ def _kind_of(
             raise InputError(f"{name!r} spells one number in two ways, like 1.1 and 1.10. {choice}.")
         return "continuous"
     if whole_numbers is None:
-        raise InputError(f"{name!r} holds whole numbers, which could be amounts or classes. {choice}.")
+        ring = f"for a full turn, -c {name}:circular=360"
+        raise InputError(f"{name!r} holds whole numbers, which could be amounts or classes. {choice}; {ring}.")
     return whole_numbers
 
 

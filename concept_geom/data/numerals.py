@@ -78,9 +78,11 @@ def read_numerals(
 
     proven = {mark for options in readings.values() if len(options) == 1 for mark in options}
     mark = decimal or (next(iter(proven)) if len(proven) == 1 else None)
+    # Beside 15, a 1.500 is as likely to be thousands: a writer of decimals would have put 15.000.
+    plain = not proven and not any(re.fullmatch("[+-]?[1-9][0-9]*", str(cells[place]).strip()) for place in readings)
     unit = next(filter(None, units.values()), "")
     for place, options in readings.items():
-        usual = usual_mark if not proven and "," not in str(cells[place]) else None
+        usual = usual_mark if plain and "," not in str(cells[place]) else None
         if not options or (decimal and decimal not in options):
             faults[place] = "is not a number" + (f" with the decimal mark {decimal!r}" if options else "")
         elif units[place] not in ("", unit) or (

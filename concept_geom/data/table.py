@@ -32,6 +32,7 @@ class Table:
     folder: Path = Path()  # image paths are relative to it
     decimal: str | None = None  # the decimal mark, if the user gave it
     separator: str = ""
+    usual_mark: str | None = "."  # what the dot of 1.234 may be taken for without evidence
     notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -106,7 +107,9 @@ def _read_file(path: Path, expected: Collection[str], encoding: str | None) -> T
         return Table(_json_lines(path, encoding), str(path), path.absolute().parent)
     sheet = read_workbook(path, expected) if start.startswith(b"PK\x03\x04") else read_text(path, expected, encoding)
     frame, notes = _as_frame(sheet, path)
-    return Table(frame, str(path), path.absolute().parent, separator=sheet.separator, notes=sheet.notes + notes)
+    # Between semicolons, or in a workbook's text cell, a dot often separates thousands.
+    usual_mark = None if sheet.separator in (";", "") else "."
+    return Table(frame, str(path), path.absolute().parent, None, sheet.separator, usual_mark, sheet.notes + notes)
 
 
 def _parquet(path: Path) -> pd.DataFrame:

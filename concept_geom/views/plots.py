@@ -112,7 +112,9 @@ def match_captions(before: dict[str, Any], after: dict[str, Any], matches: pd.Da
         return f"{label:.3g}" if isinstance(label, float) and abs(label) < 999 else str(label)
 
     changes = {name: " → ".join(dict.fromkeys(map(word, (before[name], after[name])))) for name in before}
-    titled = {"Query": changes} | {f"Match {n}": row for n, row in enumerate(matches.to_dict("records"), 1)}
+    titled = {"Query, as predicted": changes} | {
+        f"Match {n}": row for n, row in enumerate(matches.to_dict("records"), 1)
+    }
     return [
         "\n".join([title, *(f"{name} {word(v)}" for name, v in labels.items())]) for title, labels in titled.items()
     ]
