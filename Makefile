@@ -21,8 +21,8 @@ lint: $(VENV)/.installed-dev
 # The package and the README, from their notebooks.
 generated: $(VENV)/.installed-dev
 	$(VENV)/bin/nbdev-export
-	$(VENV)/bin/jupyter nbconvert --log-level ERROR --to markdown --no-prompt --stdout nbs/index.ipynb \
-		| sed '/^#|/d' | cat -s > README.md
+	$(VENV)/bin/jupytext --quiet --to md --opt notebook_metadata_filter=-all --output - nbs/index.ipynb \
+		| sed '/^<!-- #.*region.* -->$$/d' | cat -s > README.md
 
 install: $(VENV)/.installed-dev
 

@@ -113,9 +113,9 @@ def test_a_frozen_encoder_runs_once_and_stays_as_it_was(photos, tmp_path):
     data, backbone, rows = cg.read(photos / "labels.csv", "color"), Tokens(), []
     before = backbone.patches[0].weight.clone()
     backbone.register_forward_hook(lambda module, x, output: rows.append(len(output)))
-    model = cg.fit(data, encoder=backbone, freeze=True, epochs=10)
+    model = cg.train(data, tmp_path, encoder=backbone, freeze=True, epochs=10)
     assert 240 <= sum(rows) < 250 and torch.equal(backbone.patches[0].weight, before)
-    model.save(tmp_path)
+    torch.testing.assert_close(model.embed(data), model.embed(data.pictures(range(240))), atol=1e-4, rtol=0)
     assert cg.load(tmp_path, encoder=Tokens()).evaluate(data)["concepts"]["color"]["accuracy"] > 0.9
 
 

@@ -7,7 +7,7 @@ __all__ = ['shuffled_in_runs', 'balanced_draw', 'Batches', 'class_sample']
 
 # %% ../../nbs/api/data/batches.ipynb #17016b69
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -77,6 +77,13 @@ class Batches:
 
     def to(self, device: torch.device) -> None:
         self.device = torch.device(device)
+
+    def one_batch(self) -> tuple[Tensor, Tensor, Tensor]:
+        return next(iter(self))
+
+    def new(self, **_: object) -> "Batches":
+        "All rows in order, as `Learner.get_preds` asks for."
+        return replace(self, seed=None)
 
 # %% ../../nbs/api/data/batches.ipynb #18e42f0e
 def class_sample(classes: np.ndarray, most: int, seed: int = 0) -> np.ndarray:

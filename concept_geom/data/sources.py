@@ -161,5 +161,5 @@ def describe_faults(inputs: Inputs, table: Table | None = None) -> dict[int, str
 
 def refuse_faults(faults: dict[int, str]) -> None:
     if faults:
-        heading = f"{len(faults):,} rows can't be used. Correct them, or go on without them with --skip-bad:"
+        heading = f"{len(faults):,} of the rows can't be used. Correct them, or go on without them with --skip-bad:"
         raise InputError(bullets(heading, list(faults.values()), most=1000))

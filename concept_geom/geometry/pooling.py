@@ -71,7 +71,7 @@ class OrthogonalPooling(nn.Module):
 
     def _checked_moments(self, features: Tensor | Iterable[Tensor] | Moments) -> Moments:
         if not isinstance(features, Moments):
-            chunks = features.split(4096) if isinstance(features, Tensor) else features
+            chunks = torch.as_tensor(features).split(4096) if hasattr(features, "shape") else features
             features = reduce(add, (Moments.of(torch.atleast_2d(torch.as_tensor(chunk))) for chunk in chunks))
         if features.mean.shape != (self.n_features,):
             raise InputError(f"Expected {self.n_features} features a row, not {tuple(features.mean.shape)}.")

@@ -11,10 +11,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from ..data.cache import lookup
+from ..data.inputs import Inputs, Reader
 from ..geometry.decoders import Decoder
 from ..geometry.pooling import OrthogonalPooling
 from ..geometry.space import ConceptSpace
 from .encoders import Encoder
+from .features import features_key
 from .networks import Head
 
 # %% ../../nbs/api/models/branch.ipynb #bb3af8f2
@@ -29,6 +32,13 @@ class Branch(nn.Module):
     def trainable(self) -> nn.Module:
         "What training runs: the head, on features that were computed once, or else the encoder."
         return self.encoder if self.head is None else self.head
+
+    def from_cache(self, inputs: Inputs) -> Reader | None:
+        "Reads a frozen encoder's features of a data set, if training has left them in the cache."
+        if self.head is None or inputs.kind == "vectors" or "hashes" not in vars(inputs):
+            return None
+        kept = lookup(features_key(self.encoder, self.encoder.preprocessing, inputs))
+        return None if kept is None else lambda rows: torch.from_numpy(kept[rows])
 
     def forward(self, x: Tensor) -> Tensor:
         return self.encoder(x) if self.head is None else self.head(self.encoder(x))

@@ -108,13 +108,19 @@ class ConceptModel(nn.Module):
     # Reading
 
     def feature_batches(self, inputs: Inputs, rows: np.ndarray) -> Iterator[Tensor]:
-        size = batch_rows(self.preprocessing, device_of(self))
-        return (batch.cpu() for batch in feature_batches(self, inputs.reader(self.preprocessing), rows, size))
+        size, reader = batch_rows(self.preprocessing, device_of(self)), inputs.reader(self.preprocessing)
+        kept = [(branch.trainable, read) for branch in self.parts.branches if (read := branch.from_cache(inputs))]
+        if len(kept) < len(self.branches):
+            return (batch.cpu() for batch in feature_batches(self, reader, rows, size))
+        by_branch = [feature_batches(head, read, rows, size) for head, read in kept]
+        return (torch.cat(parts, 1).cpu() for parts in zip(*by_branch))
 
     def _inputs(self, images: Any) -> Inputs:
         inputs = as_inputs(images, self.preprocessing)
         if faults := describe_faults(inputs):
-            raise InputError(bullets(f"{len(faults):,} inputs can't be used. Leave them out:", list(faults.values())))
+            raise InputError(
+                bullets(f"{len(faults):,} of the inputs can't be used. Leave them out:", list(faults.values()))
+            )
         return inputs
 
     def _batches(self, images: Any) -> Iterator[Tensor]:

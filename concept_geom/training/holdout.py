@@ -45,6 +45,8 @@ def hold_out(data: ConceptData, settings: Settings) -> tuple[ConceptData, dict[s
             label for label in data.concepts[name].classes if concept.classes and concept.index(label) < 0
         ]:
             notes.append(f"No training row has the {name} {listing(strangers)}. Their rows will count as wrong.")
+    if not len(data.rows("test")) and data.given_split is None:
+        notes.append("No test row could be set aside without taking a class out of training. Is --group a concept?")
     for note in notes:
         warn(note)
     return data, cells, notes

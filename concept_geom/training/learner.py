@@ -27,6 +27,7 @@ from ..data.adapters import seeded
 from ..data.augment import parse_transforms
 from ..data.batches import Batches
 from ..data.dataset import ConceptData
+from ..errors import InputError
 from ..models.concept_model import ConceptModel
 from ..models.finishing import fit_decoders
 from ..models.storage import ModelParts
@@ -104,7 +105,10 @@ class ConceptLearner(Learner):
 
     def _trained_parameters(self, network: ConceptNetwork) -> list[torch.nn.Parameter]:
         parts = [*(branch.trainable for branch in network.each_branch()), network.readouts, self.loss_func]
-        return [parameter for part in parts for parameter in part.parameters()]
+        parameters = [parameter for part in parts for parameter in part.parameters()]
+        if not any(parameter.requires_grad for parameter in parameters):
+            raise InputError("The encoder has no weights to train. Pass freeze=True to train a head behind it.")
+        return parameters
 
     def _log_epoch(self, values: Sequence[Any]) -> None:
         scores = [
