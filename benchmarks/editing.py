@@ -21,9 +21,8 @@ def main(data_dir: Path, run: Path) -> None:
     for name, features in {"edited": model.edit(gallery[query], {"pan": goal}), "no edit": gallery[query]}.items():
         match = model.search(features, gallery, k=1)["match"].to_numpy()
         same, near = person[match] == person[query], np.abs(pan[match] - goal) <= 15
-        print(
-            f"{name}: {np.mean(same & near):.1%} of {len(query):,} (same person {same.mean():.1%}, pan {near.mean():.1%})"
-        )
+        parts = f"same person {same.mean():.1%}, pan {near.mean():.1%}"
+        print(f"{name}: {np.mean(same & near):.1%} of {len(query):,} ({parts})")
 
 
 if __name__ == "__main__":

@@ -47,9 +47,8 @@ def compare(table: Path, features: Path, classes: str, numbers: list[str], stren
     print(f"  logistic probe {balanced_accuracy_score(labels[classes][test], predicted):.3f}")
     for name in numbers:
         ridge = RidgeCV(np.logspace(-2, 5, 15)).fit(x[~test], labels[name][~test])
-        print(
-            f"{name}: MAE {ours[name]['mae']:.3f}, ridge probe {np.abs(ridge.predict(x[test]) - labels[name][test]).mean():.3f}"
-        )
+        error = np.abs(ridge.predict(x[test]) - labels[name][test]).mean()
+        print(f"{name}: MAE {ours[name]['mae']:.3f}, ridge probe {error:.3f}")
 
 
 def write_long_tail(out: Path, rows: int = 200_000, width: int = 128, seed: int = 0) -> None:
