@@ -8,6 +8,7 @@ __all__ = ['Job', 'fit_job', 'fit']
 # %% ../../nbs/api/workflows/fit.ipynb #c1b27ee6
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ class Job:
     finish: Callable[[ModelParts], ModelParts] = lambda parts: parts
     start: dict[str, str] | None = None  # what an extension starts from
 
-    @property
+    @cached_property
     def identity(self) -> dict[str, Any]:
         "What must not change between a run and its resumption."
         return {"data": self.plan.data.identity(), "settings": self.plan.settings.to_dict() | (self.start or {})}
