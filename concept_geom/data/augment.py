@@ -63,7 +63,7 @@ def _blur(x: Tensor, amount: Tensor) -> Tensor:
     radius = max(1, round(max(x.shape[2:]) / 32))
     return x.lerp(avg_pool2d(x, 2 * radius + 1, 1, radius, count_include_pad=False), amount.abs().view(-1, 1, 1, 1))
 
-# %% ../../nbs/api/data/augment.ipynb #8451100a
+# %% ../../nbs/api/data/augment.ipynb #d22c0327
 def _matrices(*entries: Tensor | float) -> Tensor:
     like = next(entry for entry in entries if isinstance(entry, Tensor))
     columns = [entry if isinstance(entry, Tensor) else torch.full_like(like, entry) for entry in (*entries, 0, 0, 1)]
@@ -86,6 +86,14 @@ def _shift(x: Tensor, amount: Tensor) -> Tensor:
     return _matrices(1, 0, -2 * (amount * width).round() / width, 0, 1, -2 * (down * height).round() / height)
 
 
+def _across(x: Tensor, amount: Tensor) -> Tensor:
+    return _matrices(1, 0, -2 * amount, 0, 1, 0)
+
+
+def _down(x: Tensor, amount: Tensor) -> Tensor:
+    return _matrices(1, 0, 0, 0, 1, -2 * amount)
+
+
 def _flip(x: Tensor, amount: Tensor) -> Tensor:
     return _matrices(1 - 2 * (amount > 0).float(), 0, 0, 0, 1, 0)
 
@@ -105,6 +113,8 @@ TRANSFORMS = {
     "rotation": _Kind(_rotation, 10, 180, True),  # degrees
     "scale": _Kind(_scale, 0.1, 0.5, True),  # log of the zoom
     "shift": _Kind(_shift, 0.06, 0.28, True),  # share of the side
+    "shift-x": _Kind(_across, 0.06, 0.28, True),  # one way only, and by any fraction of a pixel
+    "shift-y": _Kind(_down, 0.06, 0.28, True),
     "flip": _Kind(_flip, 1, 1, True),
     "blur": _Kind(_blur, 0.5, 1),
     "erase": _Kind(_erase, 0.5, 0.7),  # share of the side
@@ -113,7 +123,7 @@ TRANSFORMS = {
 
 DEFAULT_AUGMENT = ("shift@early", "scale@early", "color@early", "context@early", "brightness", "contrast", "erase")
 
-# %% ../../nbs/api/data/augment.ipynb #ea1a50a4
+# %% ../../nbs/api/data/augment.ipynb #e8bbcdf2
 @dataclass(frozen=True)
 class Step:
     "A named transform, how strong it is, and the share of images that it touches."
@@ -154,10 +164,15 @@ def is_early(epoch: int, epochs: int, rows: int) -> bool:
     return epoch < 0.6 * epochs and epoch * rows < 100_000
 
 
-def augment(x: Tensor, steps: Sequence[Step | Callable[[Tensor], Tensor]], early: bool = True) -> Tensor:
+def augment(
+    x: Tensor,
+    steps: Sequence[Step | Callable[[Tensor], Tensor]],
+    early: bool = True,
+    first: Sequence[tuple[str, Tensor]] = (),  # transforms whose amounts are given
+) -> Tensor:
     "Transform a batch at random. A uint8 batch comes back as floats from 0 to 1."
     named = [step for step in steps if isinstance(step, Step) and (early or not step.early)]
-    x = transformed(x, [(step.name, step.amounts(x)) for step in named])
+    x = transformed(x, [*first, *((step.name, step.amounts(x)) for step in named)])
     for function in (step for step in steps if not isinstance(step, Step)):
         shape, x = x.shape, function(x)
         if not isinstance(x, Tensor) or x.shape != shape:

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['in_lr_find', 'BasisRefresh', 'ConceptScore', 'BatchViews', 'FiniteLoss', 'History', 'EpochChoice']
 
-# %% ../../nbs/api/training/callbacks.ipynb #bd4b2860
+# %% ../../nbs/api/training/callbacks.ipynb #3464299d
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from torch import Tensor
 from ..concepts import Concept
 from ..data.adapters import seeded
 from ..data.augment import Step, augment, is_early
+from ..data.moves import Move
 from ..errors import TrainingError
 from ..geometry.decoders import Decoder, fit_decoder
 from ..geometry.metrics import blind_error, errors
@@ -105,16 +106,20 @@ class ConceptScore(Metric):
             return error
         return error / (blind_error(self.concept, torch.cat(self.codes)) or 1)
 
-# %% ../../nbs/api/training/callbacks.ipynb #6068fe88
+# %% ../../nbs/api/training/callbacks.ipynb #a8c65bb6
 class BatchViews(Callback):
     "Numbers the epochs, and gives each branch its own augmented view of a training batch."
 
     order = 0
 
     def __init__(
-        self, seed: int, steps: Sequence[Sequence[Step | Callable[[Tensor], Tensor]]], copies: int = 1
+        self,
+        seed: int,
+        steps: Sequence[Sequence[Step | Callable[[Tensor], Tensor]]],  # by branch
+        moves: Mapping[str, Sequence[Move]],  # by concept, where each has a branch
+        copies: int = 1,
     ) -> None:
-        self.seed, self.steps, self.copies, self.done = seed, steps, copies, 0
+        self.seed, self.steps, self.moves, self.copies, self.done = seed, steps, moves, copies, 0
 
     def before_train(self) -> None:
         self.learn.dls.train.epoch = self.done
@@ -123,13 +128,24 @@ class BatchViews(Callback):
     def before_batch(self) -> None:
         if not self.learn.training:
             return
-        x, *labels = (
+        x, codes, rows = (
             torch.cat([part] * self.copies) if self.copies > 1 else part for part in self.learn.xb + self.learn.yb
         )
         with seeded(self.seed, self.done, self.learn.iter, 1):
             early = is_early(self.learn.epoch, self.learn.n_epoch, len(self.learn.dls.train.rows))
-            views = tuple(augment(x, steps, early) for steps in self.steps)
-        self.learn.xb, self.learn.yb = views, tuple(labels)
+            codes, moved = self._moved(codes, rows)
+            views = tuple(augment(x, steps, early, first) for steps, first in zip(self.steps, moved))
+        self.learn.xb, self.learn.yb = views, (codes, rows)
+
+    def _moved(self, codes: Tensor, rows: Tensor) -> tuple[Tensor, list[list[tuple[str, Tensor]]]]:
+        "The labels after the moves, and each branch's transforms with their amounts."
+        codes, moved = codes.clone(), [list[tuple[str, Tensor]]() for _ in self.steps]
+        for column, (name, moves) in enumerate(self.moves.items()):
+            for move in moves:
+                amounts, changes = move.draw(rows)
+                moved[column].append((move.transform, amounts))
+                codes[:, column] += changes * (move.concept == name)
+        return codes, moved
 
     def after_train(self) -> None:
         self.done += not in_lr_find(self.learn)

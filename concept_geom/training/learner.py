@@ -39,7 +39,7 @@ from .network import ConceptNetwork, Feed, build_network
 from .objective import Objective
 from .plan import Plan, make_plan
 
-# %% ../../nbs/api/training/learner.ipynb #d0f56c41
+# %% ../../nbs/api/training/learner.ipynb #7fd246b1
 def _loaders(plan: Plan, feed: Feed, codes: np.ndarray) -> DataLoaders:
     settings, data = plan.settings, plan.data
     size, counts = settings.batch_size or 0, [len(concept.classes) for concept in plan.concepts.values()]
@@ -58,7 +58,7 @@ def _callbacks(plan: Plan, feed: Feed, codes: np.ndarray, invariances: Invarianc
     steps = [[*invariances.steps[name], *shared] for name in plan.concepts] if invariances.steps else [shared]
     callbacks = [
         TrainEvalCallback(),
-        BatchViews(settings.seed, steps, copies=2 if settings.preset else 1),
+        BatchViews(settings.seed, steps, invariances.moves, copies=2 if settings.preset else 1),
         FiniteLoss(),
         BasisRefresh(feed, plan.covariance_rows, plan.concepts, codes),
         Recorder(),
