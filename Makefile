@@ -34,5 +34,5 @@ $(VENV)/.installed: settings.ini | $(VENV)/bin/pip
 	touch $@
 
 $(VENV)/.installed-dev: settings.ini | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --quiet --editable '.[hf,onnx,dev]'
+	$(VENV)/bin/pip install --quiet --editable '.[hf,onnx,baselines,datasets,dev]'
 	touch $@ $(VENV)/.installed

@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = ['say', 'track']
 
-# %% ../nbs/api/progress.ipynb #f124a753
+# %% ../nbs/api/progress.ipynb #bbfd5519
 import logging
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-# %% ../nbs/api/progress.ipynb #c0cb594f
+from .processes import rank
+
+# %% ../nbs/api/progress.ipynb #b2124f0a
 class _StandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, since notebooks and test runners replace the stream.
@@ -26,15 +28,16 @@ if _logger.level == logging.NOTSET:
 
 def say(message: str) -> None:
     "Tell the user what is happening."
-    _logger.info("%s", message)
+    if rank() == 0:
+        _logger.info("%s", message)
 
-# %% ../nbs/api/progress.ipynb #2646aec9
+# %% ../nbs/api/progress.ipynb #6736340d
 _Item = TypeVar("_Item")
 
 
 def track(items: Sequence[_Item] | Iterable[_Item], description: str, total: int | None = None) -> Iterable[_Item]:
     "Iterate with a bar on a terminal, and plainly elsewhere."
-    if not (sys.stderr.isatty() and _logger.isEnabledFor(logging.INFO)):
+    if rank() or not (sys.stderr.isatty() and _logger.isEnabledFor(logging.INFO)):
         return items
     from rich.console import Console
     from rich.progress import track as bar

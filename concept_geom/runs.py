@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['RUN_FILES', 'check_run_folder', 'run_job', 'train']
 
-# %% ../nbs/api/runs.ipynb #4265c418
+# %% ../nbs/api/runs.ipynb #9c9dbb46
 import os
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +20,14 @@ from .errors import InputError
 from .files import refuse_existing, sole_writer, write_bytes, write_json
 from .models.concept_model import ConceptModel, load
 from .models.storage import MODEL_FILES
+from .processes import rank
 from .progress import say
 from .settings import Settings
 from .training.checkpoint import check_same_job
 from .views.report import model_report
 from .workflows.fit import Job, fit_job
 
-# %% ../nbs/api/runs.ipynb #8ac1a155
+# %% ../nbs/api/runs.ipynb #f697e761
 RUN_FILES = (*MODEL_FILES, "metrics.json", "history.csv", "split.csv", "report.html")
 _CHECKPOINT = Path("checkpoint/state.safetensors")
 
@@ -42,12 +43,14 @@ def check_run_folder(out: Path, resume: bool, overwrite: bool) -> None:
 
 
 def run_job(job: Job, out: Path, resume: bool = False, overwrite: bool = False) -> ConceptModel:
-    "Run a job, and write its RUN folder."
-    with sole_writer(out):
+    "Run a job, and write its RUN folder. Of several processes, only the first writes."
+    with nullcontext() if rank() else sole_writer(out):
         check_run_folder(out, resume, overwrite)
         if resume and not (out / _CHECKPOINT).exists() and (out / "model.json").exists():
             return _finished_run(job, out)
         model = job.run(out / _CHECKPOINT, resume)
+        if rank():
+            return model
         model.save(out, overwrite=True)
         write_table(model.history, out / "history.csv")
         write_table(_split_table(job.plan.data), out / "split.csv")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'main']
 
-# %% ../../nbs/api/cli/app.ipynb #b25804fc
+# %% ../../nbs/api/cli/app.ipynb #1c55d76d
 import ctypes
 import errno
 import io
@@ -21,8 +21,9 @@ import typer
 from . import auditing, shaping, using
 from .printing import printable
 from ..errors import ConceptWarning, InputError, TrainingError
+from ..processes import rank, refuse_several
 
-# %% ../../nbs/api/cli/app.ipynb #36d0bace
+# %% ../../nbs/api/cli/app.ipynb #ac51cbae
 app = typer.Typer(
     help="Shape, audit and repair latent spaces in which each concept has its own orthogonal axes.",
     no_args_is_help=True,
@@ -51,7 +52,8 @@ def _top(
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    print(printable(f"warning: {message}"), file=sys.stderr)
+    if rank() == 0:
+        print(printable(f"warning: {message}"), file=sys.stderr)
 
 
 def _stop(code: int, message: str) -> NoReturn:
@@ -78,6 +80,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         warnings.simplefilter("always", ConceptWarning)
         warnings.showwarning = _show_warning
         try:
+            if arguments[:1] not in (["train"], ["extend"]):
+                refuse_several("This command", "Only train and extend can; run it without torchrun.")
             app(arguments, prog_name="concept-geom")
         except InputError as error:
             _stop(2, f"error: {error}")

@@ -23,7 +23,7 @@ from ..settings import Settings, read_config
 if TYPE_CHECKING:
     from concept_geom.data.sources import ReadOptions
 
-# %% ../../nbs/api/cli/options.ipynb #cfb4bc13
+# %% ../../nbs/api/cli/options.ipynb #c6800523
 def _option(panel: str, help: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
 
@@ -51,7 +51,10 @@ SkipBad = Annotated[bool, _option("Input", "Go on without rows that can't be rea
 Encoding = Annotated[str | None, _option("Input", "The table's text encoding.", metavar="NAME")]
 Decimal = Annotated[str | None, _option("Input", "The table's decimal mark: . or ,", metavar="MARK")]
 
-Method = Annotated[str | None, _option("Training", "expansion (the default), separate or heads.", metavar="NAME")]
+Method = Annotated[
+    str | None,
+    _option("Training", "expansion (the default), separate, heads, sum, famo, nash or imtl.", metavar="NAME"),
+]
 Preset = Annotated[str | None, _option("Training", "paper-set1 or paper-set2: the authors' recipe.", metavar="NAME")]
 Encoder = Annotated[
     str | None, _option("Training", "auto, small, resnet18, resnet50, timm:NAME or hf:NAME.", metavar="NAME")

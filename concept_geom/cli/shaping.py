@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['demo', 'train', 'extend']
 
-# %% ../../nbs/api/cli/shaping.ipynb #04844f3a
+# %% ../../nbs/api/cli/shaping.ipynb #1fe4962c
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,12 +17,13 @@ from . import options as flag
 from .printing import print_result
 from ..concepts import ConceptSpec
 from ..errors import InputError, Problems
+from ..processes import rank
 from ..settings import Settings
 
 if TYPE_CHECKING:
     from concept_geom.data.dataset import ConceptData
 
-# %% ../../nbs/api/cli/shaping.ipynb #e9b8a794
+# %% ../../nbs/api/cli/shaping.ipynb #3bea8b7b
 def _checked(flags: Mapping[str, Any]) -> tuple["ConceptData", Settings]:
     "The data and the settings, or every problem with either."
     from concept_geom.data.reading import read_for
@@ -43,6 +44,8 @@ def _checked(flags: Mapping[str, Any]) -> tuple["ConceptData", Settings]:
 def _print_run(out: Path, as_json: bool) -> None:
     from concept_geom.views.report import score_tables
 
+    if rank():
+        return
     metrics = json.loads((out / "metrics.json").read_bytes())
     print_result(metrics, as_json, score_tables(metrics), f"Report: {(out / 'report.html').absolute()}")
 

@@ -5,16 +5,18 @@
 # %% auto #0
 __all__ = ['label_gap', 'rnc_loss', 'supcon_loss']
 
-# %% ../../nbs/api/geometry/losses.ipynb #64e9f59c
+# %% ../../nbs/api/geometry/losses.ipynb #5f286038
 import math
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.utils.checkpoint import checkpoint
 
 from ..errors import InputError
 
-# %% ../../nbs/api/geometry/losses.ipynb #332dc82d
+# %% ../../nbs/api/geometry/losses.ipynb #e2b7c69c
 def label_gap(a: Tensor, b: Tensor, period: float | None = None) -> Tensor:
     "The distance between labels: the shorter way round, if there is a period."
     gap = (a - b).abs()
@@ -23,50 +25,91 @@ def label_gap(a: Tensor, b: Tensor, period: float | None = None) -> Tensor:
     gap = gap % period
     return torch.minimum(gap, period - gap)
 
+# %% ../../nbs/api/geometry/losses.ipynb #c5ee1d25
+_BLOCK = 2**20  # pairs
 
-def _labeled(z: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    "The rows that have a label, with z in at least float32."
+
+def _checked(z: Tensor, y: Tensor, temperature: float) -> tuple[Tensor, Tensor, Tensor]:
+    "z in at least float32, the labels, and which rows have one."
+    if not temperature > 0:
+        raise InputError(f"The temperature must be above zero, not {temperature}.")
     y = torch.as_tensor(y, device=z.device)
     z, y = z[:, None] if z.ndim == 1 else z, y[:, 0] if y.shape[1:] == (1,) else y
     if z.ndim != 2 or y.shape != z.shape[:1]:
         raise InputError(f"Expected z of shape (n, d) and y of (n,), not {tuple(z.shape)} and {tuple(y.shape)}.")
-    z = z.to(torch.promote_types(z.dtype, torch.float32))
-    if not y.is_floating_point():
-        return z, y.long()
-    known = ~y.isnan()
-    return z[known], y[known].to(torch.promote_types(y.dtype, torch.float32))
+    z, known = z.to(torch.promote_types(z.dtype, torch.float32)), ~y.isnan()
+    y = y.to(torch.promote_types(y.dtype, torch.float32)) if y.is_floating_point() else y.long()
+    if z.device.type == "cpu":
+        return z[known], y[known], known[known]
+    return z.masked_fill(~known[:, None], 0), y.masked_fill(~known, 0), known
 
 
-def _similarity(z: Tensor, temperature: float) -> Tensor:
-    if not temperature > 0:
-        raise InputError(f"The temperature must be above zero, not {temperature}.")
+def _precise(values: Tensor) -> Tensor:
+    return values if values.device.type == "mps" else values.double()  # Apple's GPUs have no float64
+
+
+def _similarity(z: Tensor, anchors: slice, temperature: float) -> Tensor:
     if z.shape[1] == 1:
-        return (z - z.T).abs() / -temperature
-    # The matrix-product shortcut loses the small distances, which matter most.
-    return torch.cdist(z, z, compute_mode="donot_use_mm_for_euclid_dist") / -temperature
+        distances = (z[anchors] - z.T).abs()
+    elif (wide := _precise(z)).dtype == z.dtype:
+        distances = torch.cdist(z[anchors], z, compute_mode="donot_use_mm_for_euclid_dist")
+    else:  # a matrix product is far faster, but loses half of the digits, so it gets twice as many
+        wide = wide - wide.detach().mean(0)
+        distances = torch.cdist(wide[anchors], wide, compute_mode="use_mm_for_euclid_dist").to(z.dtype)
+    return distances * (-1 / temperature)
 
-# %% ../../nbs/api/geometry/losses.ipynb #a421c56e
-def _log_sums_by_row_sort(similarity: Tensor, y: Tensor, period: float | None) -> Tensor:
-    closeness = -label_gap(y[:, None], y, period)
-    closeness, order = closeness.fill_diagonal_(1).sort(1)  # the anchor sorts last, and is cut off
-    closeness, order = closeness[:, :-1].contiguous(), order[:, :-1]
+
+def _pairs(known: Tensor, anchors: slice) -> Tensor:
+    "Which pairs count: two different rows, both labeled."
+    pairs = known[anchors, None] & known
+    pairs.diagonal(anchors.start).fill_(False)
+    return pairs
+
+
+def _over_blocks(total: Callable[[Tensor, slice], Tensor], z: Tensor) -> Tensor:
+    size = max(1, _BLOCK // len(z))
+    with torch.autocast("cpu" if z.is_meta else z.device.type, enabled=False):
+        if size >= len(z):
+            return total(z, slice(0, None))
+        blocks = [slice(start, start + size) for start in range(0, len(z), size)]
+        return torch.stack([checkpoint(total, z, block, use_reentrant=False) for block in blocks]).sum(0)
+
+# %% ../../nbs/api/geometry/losses.ipynb #ad4da314
+def _terms_by_row_sort(similarity: Tensor, gaps: Tensor, pairs: Tensor) -> Tensor:
+    closeness, order = (-gaps).masked_fill(~pairs, 1).sort(1)  # pairs that don't count sort last
     last_tie = torch.searchsorted(closeness, closeness, right=True) - 1
-    return similarity.gather(1, order).logcumsumexp(1).gather(1, last_tie).sum()
+    ordered = _precise(similarity).gather(1, order)
+    return ((ordered.logcumsumexp(1).gather(1, last_tie) - ordered) * (closeness <= 0)).sum()
 
-# %% ../../nbs/api/geometry/losses.ipynb #b2f43344
-def _log_sums_of_sorted_line(similarity: Tensor, y: Tensor) -> Tensor:
-    n, offsets = len(y), y - y[:, None]
-    gaps = offsets.abs()
-    suffix_start = torch.searchsorted(offsets, gaps)
-    prefix_end = torch.searchsorted(offsets, -gaps, right=True).minimum(suffix_start)
-    anchor = torch.eye(n, dtype=torch.bool, device=y.device)
-    weights = similarity.double().exp().masked_fill(anchor, 0)
-    prefixes, suffixes = pad(weights.cumsum(1), (1, 0)), pad(weights.flip(1).cumsum(1), (1, 0))
-    sums = prefixes.gather(1, prefix_end) + suffixes.gather(1, n - suffix_start)
-    return sums.masked_fill(anchor, 1).log().sum()
+# %% ../../nbs/api/geometry/losses.ipynb #ebea6727
+def _ranks_on_a_line(y: Tensor, anchors: slice) -> Tensor | None:
+    "For sorted labels, how many rows are at least as far from the anchor, less one. None if rounding adds ties."
+    n, offsets = len(y), y - y[anchors, None]
+    if offsets.diff(dim=1).count_nonzero() != len(offsets) * y.diff().count_nonzero():
+        return None
+    before, above = torch.searchsorted(y, y).int(), offsets > 0
+    up_to = torch.searchsorted(y, y, right=True).int()
+    # Above the anchor, the mirror image itself counts too, so the search looks just past it.
+    just_past = (-offsets).nextafter(offsets) if y.is_floating_point() else 1 - offsets
+    found = torch.searchsorted(offsets, torch.where(above, just_past, -offsets), out_int32=True)
+    return torch.where(above, found - before, up_to - found).clamp_(max=0).add_(n - 1).long()
 
 
-_LOWEST_EXPONENT = -600  # float64's exp underflows near -745
+def _terms_by_rank(similarity: Tensor, ranks: Tensor, start: int) -> Tensor:
+    own = torch.zeros_like(similarity)
+    own.diagonal(start).fill_(1)
+    weights = similarity.exp() * (1 - own)
+    sums = torch.zeros_like(weights).scatter_add(1, ranks, weights).cumsum(1).gather(1, ranks)
+    return (torch.lerp(sums, own, own).log() - similarity).sum()
+
+
+def _rnc_total(y: Tensor, known: Tensor, temperature: float, period: float | None, z: Tensor, anchors: slice) -> Tensor:
+    similarity = _similarity(z, anchors, temperature)
+    on_a_line = period is None and z.device.type == "cpu"
+    # exp underflows near -87 in float32, and near -708 in float64.
+    if on_a_line and (lowest := similarity.min()) > -600 and (ranks := _ranks_on_a_line(y, anchors)) is not None:
+        return _terms_by_rank(similarity if lowest > -60 else similarity.double(), ranks, anchors.start).to(z.dtype)
+    return _terms_by_row_sort(similarity, label_gap(y[anchors, None], y, period), _pairs(known, anchors)).to(z.dtype)
 
 
 def rnc_loss(
@@ -78,31 +121,31 @@ def rnc_loss(
     "Rank-N-Contrast: rows should lie as their labels rank."
     if period is not None and not period > 0:
         raise InputError(f"The period must be above zero, not {period}.")
-    z, y = _labeled(z, y)
-    if (n := len(y)) < 2:
+    z, y, known = _checked(z, y, temperature)
+    if len(y) < 2:
         return z[:0].sum()
-    y, order = y.sort()
-    similarity = _similarity(z[order], temperature)
-    if period is None and z.device.type == "cpu" and similarity.min() > _LOWEST_EXPONENT:
-        log_sums = _log_sums_of_sorted_line(similarity, y)
-    else:
-        similarity = similarity.double() if z.device.type == "cpu" else similarity
-        log_sums = _log_sums_by_row_sort(similarity, y, period)
-    return ((log_sums - similarity.sum(dtype=log_sums.dtype)) / (n * (n - 1))).to(z.dtype)
+    (y, order), count = y.sort(), known.sum()
+    total = _over_blocks(partial(_rnc_total, y, known[order], temperature, period), z[order])
+    return total / (count * (count - 1)).clamp(min=1)
 
-# %% ../../nbs/api/geometry/losses.ipynb #c6810d87
+# %% ../../nbs/api/geometry/losses.ipynb #cd3d120a
+def _supcon_total(y: Tensor, known: Tensor, temperature: float, z: Tensor, anchors: slice) -> Tensor:
+    "The sum over the anchors that have a positive, and their number."
+    similarity, pairs = _similarity(z, anchors, temperature), _pairs(known, anchors)
+    positive = ((y[anchors, None] == y) & pairs).to(z.dtype)
+    counts = positive.sum(1)
+    log_shares = similarity.masked_fill(~pairs, torch.finfo(z.dtype).min / 2).log_softmax(1)
+    return torch.stack([-((log_shares * positive).sum(1) / counts.clamp(min=1)).sum(), counts.clamp(max=1).sum()])
+
+
 def supcon_loss(
     z: Tensor,  # coefficients, (n, d)
     y: Tensor,  # class indices, (n,); NaN where missing
     temperature: float = 2.0,
 ) -> Tensor:
     "Supervised contrastive loss: rows of one class should lie together."
-    z, y = _labeled(z, y)
+    z, y, known = _checked(z, y, temperature)
     if len(y) < 2:
         return z[:0].sum()
-    similarity = _similarity(z, temperature)
-    anchor = torch.eye(len(y), dtype=torch.bool, device=y.device)
-    positive = (y[:, None] == y) & ~anchor
-    counts = positive.sum(1)
-    losses = similarity.masked_fill(anchor, -math.inf).logsumexp(1) - (similarity * positive).sum(1) / counts.clamp(1)
-    return (losses * (counts > 0)).sum() / (counts > 0).sum().clamp(1)
+    total, anchors = _over_blocks(partial(_supcon_total, y, known, temperature), z)
+    return total / anchors.detach().clamp(min=1)

@@ -38,7 +38,7 @@ def blind_error(concept: Concept, codes: Tensor) -> float:
         guesses = codes.quantile(torch.linspace(0, 1, 33, dtype=codes.dtype))
     return min(errors(concept, guess, codes).mean().item() for guess in guesses)
 
-# %% ../../nbs/api/geometry/metrics.ipynb #230c2bc1
+# %% ../../nbs/api/geometry/metrics.ipynb #dc5cc508
 def pair_spearman(z: Tensor, values: Tensor, period: float | None = None, most_pairs: int = 500_000) -> float:
     "The rank correlation between pairwise distances of coefficients and of labels."
     from scipy.stats import spearmanr
@@ -49,7 +49,9 @@ def pair_spearman(z: Tensor, values: Tensor, period: float | None = None, most_p
     else:
         first, step = torch.randint(n * (n - 1), (2, most_pairs), generator=torch.Generator().manual_seed(0))
         first, second = first % n, (first + 1 + step % (n - 1)) % n
-    distances, gaps = (z[first] - z[second]).norm(dim=1), label_gap(values[first], values[second], period)
+    size = max(1, 2**22 // z.shape[1])
+    distances = torch.cat([(z[a] - z[b]).norm(dim=1) for a, b in zip(first.split(size), second.split(size))])
+    gaps = label_gap(values[first], values[second], period)
     if len(gaps.unique()) < 2 or len(distances.unique()) < 2:
         raise Undefined("the scored rows are too few, or all equally far apart")
     return float(spearmanr(distances, gaps).statistic)

@@ -36,7 +36,7 @@ from .finishing import fit_decoders
 from .scoring import Scored
 from .storage import MODEL_FILES, ModelParts, load_parts, save_parts
 
-# %% ../../nbs/api/models/concept_model.ipynb #6dca5864
+# %% ../../nbs/api/models/concept_model.ipynb #7eeab8b2
 Features = Tensor | np.ndarray  # (n, D), or (D,) for one
 
 
@@ -169,7 +169,7 @@ class ConceptModel(nn.Module):
         told: dict[str, Any] = {
             key: record[key] for key in ("selection", "invariances", "moved", "notes") if key in record
         }
-        return {**scored.metrics(record.get("cells")), **told}
+        return {**scored.metrics(record.get("cells"), record.get("scored_dims")), **told}
 
     def evaluate(self, data: ConceptData) -> dict[str, Any]:
         "Scores on the test rows; without a `split` column, on the rows that the model has never met."

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['pick_device', 'half_precision', 'evaluating']
 
-# %% ../../nbs/api/models/devices.ipynb #6ebdb201
+# %% ../../nbs/api/models/devices.ipynb #7f87eb8b
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,12 +15,15 @@ import torch
 from torch import nn
 
 from ..errors import InputError
+from ..processes import process_count
 
-# %% ../../nbs/api/models/devices.ipynb #62d295e1
+# %% ../../nbs/api/models/devices.ipynb #ce6c13b3
 def pick_device(name: Any = "auto") -> torch.device:
-    "The named device; for `auto`, CUDA if there is a GPU."
+    "The named device; for `auto`, CUDA if there is a GPU. Under torchrun, each process gets its own."
     if name in ("auto", None):
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda" and process_count() > 1:
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, TypeError, ImportError):

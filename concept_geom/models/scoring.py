@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['rows_to_score', 'Scored']
 
-# %% ../../nbs/api/models/scoring.ipynb #27b92633
+# %% ../../nbs/api/models/scoring.ipynb #cdf7c215
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def rows_to_score(data: ConceptData, met: np.ndarray) -> tuple[np.ndarray, str]:
         return np.arange(len(data)), "train"
     return np.flatnonzero(~known), "test"
 
-# %% ../../nbs/api/models/scoring.ipynb #212f37b4
+# %% ../../nbs/api/models/scoring.ipynb #4eb2c133
 _COMPOSITION_ROWS = 10_000
 
 
@@ -74,11 +75,16 @@ class Scored:
     def predicted(self, name: str) -> Tensor:
         return self.space.decoders[name].decode(self.z[name])
 
-    def metrics(self, cells: dict[str, Any] | None = None) -> dict[str, Any]:
-        "Every score. With the model's seen `cells`, seen and unseen rows are scored apart too."
+    def metrics(
+        self,
+        cells: dict[str, Any] | None = None,  # the model's seen cells, to score seen and unseen rows apart too
+        scored_dims: dict[str, int] | None = None,  # for a baseline: how many of each concept's axes to score
+    ) -> dict[str, Any]:
+        "Every score."
         reasons: dict[str, str] = {}
         everything = torch.ones(len(self.rows), dtype=torch.bool)
-        result: dict[str, Any] = {"schema_version": 1, "split": self.split, **self._part(everything, "", reasons)}
+        score = partial(self._part, reasons, scored_dims or {})
+        result: dict[str, Any] = {"schema_version": 1, "split": self.split, **score(everything, "")}
         try:
             result["composition"] = self._composition()
         except Undefined as reason:
@@ -86,17 +92,20 @@ class Scored:
             reasons.update({f"composition.{score}": str(reason) for score in result["composition"]})
         if cells and set(cells["concepts"]) <= set(self.codes):
             for part, mask in self._by_cell(cells).items():
-                result[part] = self._part(mask, f"{part}.", reasons)
+                result[part] = score(mask, f"{part}.")
         return {**result, "reasons": reasons}
 
-    def _part(self, mask: Tensor, prefix: str, reasons: dict[str, str]) -> dict[str, Any]:
+    def _part(self, reasons: dict[str, str], dims: dict[str, int], mask: Tensor, prefix: str) -> dict[str, Any]:
         concepts = {}
         for name, codes in self.codes.items():
             rows, concept = mask & ~codes.isnan(), self.space.decoders[name].concept
             scores: dict[str, Any] = {"kind": concept.kind, "rows": int(rows.sum())}
-            for score, compute in _scorers(
-                concept, self.z[name][rows], self.predicted(name)[rows], codes[rows]
-            ).items():
+            scorers = _label_scorers(concept, self.predicted(name)[rows], codes[rows])
+            scorers |= _shape_scorer(concept, self.z[name][rows, : dims.get(name)], codes[rows])
+            if name in dims:
+                kept = rows[self.sample]
+                scorers |= _shape_scorer(concept, self.features[kept], codes[self.sample][kept], "_whole")
+            for score, compute in scorers.items():
                 try:
                     if not rows.any():
                         raise Undefined("no scored row has this label")
@@ -136,17 +145,22 @@ class Scored:
         return {"seen": seen, "unseen": labeled & ~seen}
 
 
-def _scorers(concept: Concept, z: Tensor, predicted: Tensor, codes: Tensor) -> dict[str, Callable[[], Any]]:
+def _shape_scorer(concept: Concept, z: Tensor, codes: Tensor, suffix: str = "") -> dict[str, Callable[[], Any]]:
+    if concept.categorical:
+        return {f"v_score{suffix}": lambda: v_score(z, codes)}
+    return {f"spearman{suffix}": lambda: pair_spearman(z, codes, concept.period)}
+
+
+def _label_scorers(concept: Concept, predicted: Tensor, codes: Tensor) -> dict[str, Callable[[], Any]]:
     error = errors(concept, predicted, codes)
     if not concept.categorical:
-        return {"mae": lambda: error.mean().item(), "spearman": lambda: pair_spearman(z, codes, concept.period)}
+        return {"mae": lambda: error.mean().item()}
     present, places, counts = codes.unique(return_inverse=True, return_counts=True)
     recalls = torch.zeros(len(present), dtype=torch.float64).index_add(0, places, 1 - error) / counts
     names = [str(concept.classes[int(code)]) if code >= 0 else "(not in training)" for code in present]
     return {
         "accuracy": lambda: 1 - error.mean().item(),
         "balanced_accuracy": lambda: recalls.mean().item(),
-        "v_score": lambda: v_score(z, codes),
         "classes": lambda: {
             name: {"recall": r, "count": n} for name, r, n in zip(names, recalls.tolist(), counts.tolist())
         },

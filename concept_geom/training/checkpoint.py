@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CHECKPOINT_VERSION', 'write_state', 'read_state', 'check_same_job', 'Checkpoint']
 
-# %% ../../nbs/api/training/checkpoint.ipynb #abc95380
+# %% ../../nbs/api/training/checkpoint.ipynb #e99edd18
 import hashlib
 import json
 from pathlib import Path
@@ -20,6 +20,7 @@ from torch import Tensor
 from ..errors import InputError, bullets
 from ..files import write_bytes
 from ..models.storage import to_safetensors
+from ..processes import rank
 
 # %% ../../nbs/api/training/checkpoint.ipynb #949be5cf
 CHECKPOINT_VERSION = 1
@@ -64,7 +65,7 @@ def read_state(path: Path) -> dict[str, Any]:
         raise InputError(f"The checkpoint {path} is from a newer release. Upgrade concept_geom.")
     return _unpacked(packed, tensors)
 
-# %% ../../nbs/api/training/checkpoint.ipynb #2e529257
+# %% ../../nbs/api/training/checkpoint.ipynb #2d0750c7
 def check_same_job(before: dict[str, Any], now: dict[str, Any]) -> None:
     "Refuse to go on with other data or settings, and say which."
     now = json.loads(json.dumps(now))
@@ -100,7 +101,7 @@ class Checkpoint(Callback):
         }
 
     def after_epoch(self) -> None:
-        if self.learn.batch_views.done > self.saved_epochs:
+        if self.learn.batch_views.done > self.saved_epochs and rank() == 0:
             self.saved_epochs = self.learn.batch_views.done
             write_state(
                 self.path, {"job": self.job, **{name: part.state_dict() for name, part in self._holders().items()}}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ConceptLearner', 'learner_for', 'plan_for', 'concept_learner']
 
-# %% ../../nbs/api/training/learner.ipynb #d6bf63af
+# %% ../../nbs/api/training/learner.ipynb #2af4a4be
 import copy
 from collections.abc import Sequence
 from functools import partial
@@ -16,10 +16,9 @@ import numpy as np
 import torch
 from fastai.callback.core import Callback, TrainEvalCallback
 from fastai.callback.fp16 import MixedPrecision
-from fastai.callback.progress import ProgressCallback
 from fastai.callback.training import GradientClip
 from fastai.data.core import DataLoaders
-from fastai.learner import Learner, Recorder
+from fastai.learner import Learner
 from fastai.optimizer import OptimWrapper
 from fastcore.imports import in_notebook
 
@@ -31,15 +30,18 @@ from ..errors import InputError
 from ..models.concept_model import ConceptModel
 from ..models.finishing import fit_decoders
 from ..models.storage import ModelParts
+from ..processes import process_count
 from ..progress import say
 from ..settings import Settings
-from .callbacks import BasisRefresh, BatchViews, ConceptScore, EpochChoice, FiniteLoss, History
+from .baselines import COMBINERS
+from .callbacks import BasisRefresh, BatchViews, FiniteLoss, ShareBatches
+from .history import ConceptScore, EpochChoice, History, QuietProgress, QuietRecorder
 from .invariance import Invariances, find_invariances
 from .network import ConceptNetwork, Feed, build_network
 from .objective import Objective
 from .plan import Plan, make_plan
 
-# %% ../../nbs/api/training/learner.ipynb #7fd246b1
+# %% ../../nbs/api/training/learner.ipynb #b52edd8d
 def _loaders(plan: Plan, feed: Feed, codes: np.ndarray) -> DataLoaders:
     settings, data = plan.settings, plan.data
     size, counts = settings.batch_size or 0, [len(concept.classes) for concept in plan.concepts.values()]
@@ -61,14 +63,16 @@ def _callbacks(plan: Plan, feed: Feed, codes: np.ndarray, invariances: Invarianc
         BatchViews(settings.seed, steps, invariances.moves, copies=2 if settings.preset else 1),
         FiniteLoss(),
         BasisRefresh(feed, plan.covariance_rows, plan.concepts, codes),
-        Recorder(),
+        QuietRecorder(),
         History(),
     ]
     optional = [
         (settings.select != "last", partial(EpochChoice, slack=float(settings.select == "valid"))),
         (settings.preset, GradientClip),
         (plan.half == torch.float16, MixedPrecision),  # for its gradient scaling
-        (in_notebook(), ProgressCallback),
+        (in_notebook(), QuietProgress),
+        (process_count() > 1, ShareBatches),
+        (settings.method in COMBINERS, lambda: COMBINERS[settings.method]()),
     ]
     return callbacks + [make() for wanted, make in optional if wanted]
 
@@ -83,7 +87,7 @@ class ConceptLearner(Learner):
         network: ConceptNetwork,
         objective: Objective,
         invariances: Invariances,
-        cbs: Sequence[Callback] = (),
+        cbs: Callback | Sequence[Callback] = (),
     ) -> None:
         settings, codes = plan.settings, plan.data.codes_for(plan.concepts)
         codes[(codes < 0) & [concept.categorical for concept in plan.concepts.values()]] = np.nan
@@ -97,7 +101,7 @@ class ConceptLearner(Learner):
             wd=settings.weight_decay,
             splitter=self._trained_parameters,
             metrics=[ConceptScore(concept, column) for column, concept in enumerate(plan.concepts.values())],
-            cbs=[*_callbacks(plan, feed, codes, invariances), *cbs],
+            cbs=[*_callbacks(plan, feed, codes, invariances), *([cbs] if isinstance(cbs, Callback) else cbs)],
             default_cbs=False,
             train_bn=False,
         )
@@ -119,10 +123,13 @@ class ConceptLearner(Learner):
 
     def finished_parts(self) -> ModelParts:
         "A copy of the network after one more refresh, in float32, with decoders for the plan's concepts."
-        plan, refresh, network = self.plan, self.basis_refresh, copy.deepcopy(self.model)
+        plan, refresh = self.plan, self.basis_refresh
+        network = copy.deepcopy(self.model, {id(self.model.shared_out): None})
         network.compute_type = None
         network.zero_grad()
         refresh.refresh(network)
+        if plan.whole_features:
+            network.fit_axes(plan, refresh.feed)
         decoders, warnings = fit_decoders(
             lambda rows: map(network.pooled, network.clean_features(refresh.feed, rows)), plan.data
         )
@@ -136,10 +143,11 @@ class ConceptLearner(Learner):
             "notes": notes,
         }
         optional = {"cells": plan.cells, "invariances": self.invariances.summary}
+        optional["scored_dims"] = plan.dims if plan.whole_features else None
         return ModelParts(
             network.each_branch(),
             decoders,
-            orthogonal=not network.readouts,
+            orthogonal=not (network.readouts or network.whole),
             settings=plan.settings.to_dict(),
             record=record | {key: value for key, value in optional.items() if value},
             met=torch.from_numpy(plan.data.inputs.fingerprints[plan.data.split != "test"]),
@@ -155,7 +163,8 @@ def learner_for(plan: Plan, cbs: Sequence[Callback] = ()) -> ConceptLearner:
     feed = Feed(plan)
     with seeded(plan.settings.seed, 1):
         network = build_network(plan, feed)
-    return ConceptLearner(plan, feed, network, Objective(plan), find_invariances(plan, feed), cbs)
+    objective = Objective(plan, width=network.each_branch()[0].pool.n_features if plan.whole_features else None)
+    return ConceptLearner(plan, feed, network, objective, find_invariances(plan, feed), cbs)
 
 
 def plan_for(data: ConceptData, settings: Settings) -> Plan:
@@ -170,4 +179,4 @@ def concept_learner(
     **options: Any,  # fields of `Settings`
 ) -> ConceptLearner:
     "A Learner that shapes a space for `data`'s concepts."
-    return learner_for(plan_for(data, Settings.of(settings, **options)), [cbs] if isinstance(cbs, Callback) else cbs)
+    return learner_for(plan_for(data, Settings.of(settings, **options)), cbs)

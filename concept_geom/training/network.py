@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['Feed', 'ConceptNetwork', 'build_network']
 
-# %% ../../nbs/api/training/network.ipynb #4d5d8c2c
+# %% ../../nbs/api/training/network.ipynb #5d011cab
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -17,12 +17,13 @@ from ..data.inputs import Inputs
 from ..data.pixels import Preprocessing
 from ..geometry.moments import Moments
 from ..geometry.pooling import OrthogonalPooling
+from ..geometry.subspaces import best_axes
 from ..models.branch import Branch
 from ..models.features import batch_rows, cached_features, device_of, feature_batches
 from .heads import start_head
 from .plan import Plan
 
-# %% ../../nbs/api/training/network.ipynb #0d20c757
+# %% ../../nbs/api/training/network.ipynb #0587e996
 class Feed:
     "What the trained part takes: the data's inputs, or a frozen encoder's features of them."
 
@@ -40,9 +41,13 @@ class Feed:
 class ConceptNetwork(nn.Module):
     "Turns a batch, or one view of it per branch, into a tensor per concept."
 
-    def __init__(self, branches: list[Branch], readouts: list[nn.Linear], half: torch.dtype | None = None) -> None:
+    def __init__(
+        self, branches: list[Branch], readouts: list[nn.Linear], half: torch.dtype | None = None, whole: bool = False
+    ) -> None:
         super().__init__()
         self.branches, self.readouts, self.compute_type = nn.ModuleList(branches), nn.ModuleList(readouts), half
+        self.whole = whole  # every concept reads the whole feature
+        self.shared_out: Callable[..., Tensor] | None = None  # takes `joined_outputs`'s place on several processes
 
     def each_branch(self) -> list[Branch]:
         return [branch for branch in self.branches if isinstance(branch, Branch)]
@@ -56,9 +61,22 @@ class ConceptNetwork(nn.Module):
         return {name: z for branch, f in zip(self.each_branch(), features) for name, z in branch.pool(f).items()}
 
     def forward(self, *views: Tensor) -> dict[str, Tensor]:
-        return self.read_out(self.features(*views))
+        if self.shared_out is None:
+            return self.read_out(self.features(*views))
+        dims = {name: count for branch in self.each_branch() for name, count in branch.pool.dims.items()}
+        if self.whole:
+            return dict.fromkeys(dims, self.shared_out(*views))
+        widths = [len(readout.get_parameter("bias")) for readout in self.readouts] or list(dims.values())
+        return dict(zip(dims, self.shared_out(*views).split(widths, 1)))
+
+    def joined_outputs(self, *views: Tensor) -> Tensor:
+        "All that the losses see, as one tensor."
+        features = self.features(*views)
+        return features[0] if self.whole else torch.cat(list(self.read_out(features).values()), 1)
 
     def read_out(self, features: list[Tensor]) -> dict[str, Tensor]:
+        if self.whole:
+            return dict.fromkeys(self.each_branch()[0].pool.dims, features[0])
         if self.readouts:
             return {name: readout(features[0]) for name, readout in zip(self.each_branch()[0].pool.dims, self.readouts)}
         return self.pooled(features)
@@ -81,7 +99,20 @@ class ConceptNetwork(nn.Module):
                 pool.basis.copy_(torch.cat(list(map(_axes_of, self.readouts, pool.dims.values())), 1))
             cosines = (pool.basis * previous).sum(0).split(list(pool.dims.values()))
             stability |= {name: part.tolist() for name, part in zip(pool.dims, cosines)}
-        return stability
+        return {} if self.whole else stability
+
+    def fit_axes(self, plan: Plan, feed: Feed) -> None:
+        "Give each of a baseline's concepts its best linear subspace."
+        pool, codes, axes = self.each_branch()[0].pool, plan.data.codes_for(plan.concepts), []
+        order = plan.sample_rows(len(codes))
+        samples = [order[~np.isnan(column[order])][:8192] for column in codes.T]
+        rows = np.unique(np.concatenate(samples))
+        features = torch.cat([batch[0].cpu() for batch in self.clean_features(feed, rows)])
+        for concept, column, sample in zip(plan.concepts.values(), torch.from_numpy(codes).T, samples):
+            axes.append(
+                best_axes(concept, features[rows.searchsorted(sample)], column[sample], pool.dims[concept.name])
+            )
+        pool.basis.copy_(torch.cat(axes, 1).float())
 
 
 def _axes_of(readout: nn.Module, count: int) -> Tensor:
@@ -98,8 +129,12 @@ def build_network(plan: Plan, feed: Feed) -> ConceptNetwork:
     for dims in [{name: count} for name, count in plan.dims.items()] if method == "separate" else [plan.dims]:
         encoder = copy.deepcopy(plan.encoder) if branches else plan.encoder
         width = max(128, 2 * sum(dims.values())) if plan.has_head else encoder.width()
+        if plan.whole_features:  # so that a decoder loses nothing, however few axes are scored
+            dims = {name: max(count, plan.concepts[name].default_dims) for name, count in dims.items()}
+            width = max(width, sum(dims.values())) if plan.has_head else width
+            dims = dims if sum(dims.values()) <= width else plan.dims
         pool = OrthogonalPooling(width, dims, plan.settings.align or "procrustes")
         branches.append(Branch(encoder, start_head(plan, feed.clean, pool) if plan.has_head else None, pool))
     outputs = [len(concept.classes) or concept.default_dims for concept in plan.concepts.values()]
     readouts = [nn.Linear(width, count) for count in outputs] if method == "heads" else []
-    return ConceptNetwork(branches, readouts, plan.half)
+    return ConceptNetwork(branches, readouts, plan.half, plan.whole_features)

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Loss', 'Objective']
 
-# %% ../../nbs/api/training/objective.ipynb #92a64267
+# %% ../../nbs/api/training/objective.ipynb #c8566806
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, mse_loss
+from torch.nn.functional import cross_entropy
 
 from ..concepts import Concept
 from ..data.adapters import seeded
@@ -22,7 +22,7 @@ from ..geometry.losses import rnc_loss, supcon_loss
 from ..geometry.scale_free import ClassReadout, Correlation
 from .plan import Plan
 
-# %% ../../nbs/api/training/objective.ipynb #e8fde2c1
+# %% ../../nbs/api/training/objective.ipynb #ee8007c7
 Loss = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -42,14 +42,17 @@ def _scalar(loss: Tensor, subject: str) -> Tensor:
 
 
 def _head_loss(concept: Concept, training_codes: np.ndarray) -> Loss:
-    if concept.categorical:
-        return partial(_on_labeled_rows, cross_entropy, concept)
-    center, unit = (0, 1) if concept.period else (np.nanmean(training_codes), np.nanstd(training_codes))
+    center, unit = (np.nanmean(training_codes), np.nanstd(training_codes)) if concept.kind == "continuous" else (0, 1)
 
-    def squared_error(outputs: Tensor, values: Tensor) -> Tensor:
-        return mse_loss(outputs, targets(concept, values))
+    def loss(outputs: Tensor, codes: Tensor) -> Tensor:
+        known, filled = ~codes.isnan(), ((codes - center) / unit).nan_to_num(0)
+        if concept.categorical:
+            each = cross_entropy(outputs, filled.long(), reduction="none")
+        else:
+            each = (outputs - targets(concept, filled.float())).square().mean(1)
+        return (each * known).sum() / known.sum().clamp(min=1)
 
-    return lambda outputs, codes: _on_labeled_rows(squared_error, concept, outputs, (codes - center) / unit)
+    return loss
 
 
 def _concept_loss(plan: Plan, concept: Concept) -> Loss:
@@ -61,40 +64,49 @@ def _concept_loss(plan: Plan, concept: Concept) -> Loss:
     return supcon_loss if chosen == "supcon" else partial(rnc_loss, period=concept.period)
 
 
-def _scale_free_term(plan: Plan, concept: Concept) -> nn.Module | None:
+def _scale_free_term(plan: Plan, concept: Concept, width: int) -> nn.Module | None:
     chosen = plan.settings.loss.get(concept.name)
     if not plan.settings.scale_free or not isinstance(chosen, str):
         return None
-    return ClassReadout(len(concept.classes), plan.dims[concept.name]) if chosen == "supcon" else Correlation(concept)
+    return ClassReadout(len(concept.classes), width) if chosen == "supcon" else Correlation(concept)
 
 
 class Objective(nn.Module):
     "The loss function of a Learner. A user's loss that is a module is trained and checkpointed too."
 
-    def __init__(self, plan: Plan, penalty: Callable[[dict[str, Tensor], Tensor], Tensor] | None = None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        penalty: Callable[[dict[str, Tensor], Tensor], Tensor] | None = None,
+        width: int | None = None,  # of the features, where the losses see them whole
+    ) -> None:
         super().__init__()
         self.losses = {name: _concept_loss(plan, concept) for name, concept in plan.concepts.items()}
         self.settings, self.penalty = plan.settings, penalty
         with seeded(plan.settings.seed, 2):
-            self.scale_free = {name: _scale_free_term(plan, concept) for name, concept in plan.concepts.items()}
+            self.scale_free = {
+                name: _scale_free_term(plan, concept, width or plan.dims[name])
+                for name, concept in plan.concepts.items()
+            }
+        self.last_terms, self.last_extras = list[Tensor](), list[Tensor]()  # for a baseline to combine in its own way
         given = [*self.scale_free.values(), *plan.settings.loss.values(), plan.settings.extra_loss]
         self.learned = nn.ModuleList(loss for loss in given if isinstance(loss, nn.Module))
 
-    def terms(self, outputs: dict[str, Tensor], codes: Tensor) -> dict[str, Tensor]:
+    def terms(self, outputs: dict[str, Tensor], codes: Tensor) -> list[Tensor]:
         "Each concept's weighted loss."
-        terms = {}
+        terms = []
         for (name, loss), y in zip(self.losses.items(), codes.T):
             term, waking = loss(outputs[name], y), self.scale_free[name]
             term = term + self.settings.scale_free * waking(outputs[name], y) if waking else term
-            terms[name] = self.settings.weight[name] * term
+            terms.append(self.settings.weight[name] * term)
         return terms
 
     def forward(self, outputs: dict[str, Tensor], codes: Tensor, rows: Tensor) -> Tensor:
         with torch.autocast(codes.device.type, enabled=False):
-            terms = list(self.terms(outputs, codes).values())
+            self.last_terms, self.last_extras = self.terms(outputs, codes), []
             if self.settings.extra_loss:
                 labels = dict(zip(self.losses, codes.float().T))
-                terms.append(_scalar(self.settings.extra_loss(outputs, labels), "extra_loss"))
+                self.last_extras.append(_scalar(self.settings.extra_loss(outputs, labels), "extra_loss"))
             if self.penalty and torch.is_grad_enabled():
-                terms.append(self.penalty(outputs, rows))
-        return torch.stack(terms).sum()
+                self.last_extras.append(self.penalty(outputs, rows))
+        return torch.stack([*self.last_terms, *self.last_extras]).sum()

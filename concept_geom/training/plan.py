@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Plan', 'check_settings', 'make_plan']
 
-# %% ../../nbs/api/training/plan.ipynb #2abbd8ee
+# %% ../../nbs/api/training/plan.ipynb #6f0e1caa
 import math
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -22,10 +22,16 @@ from ..errors import InputError, Problems, unknown
 from ..models.devices import half_precision, pick_device
 from ..models.encoders import Encoder, make_encoder
 from ..models.finishing import check_trainable
-from ..settings import Settings
+from ..processes import process_count, refuse_several
+from ..settings import BASELINES, Settings
+from .baselines import COMBINERS, torchjd
+from .distributed import join_processes
 from .holdout import hold_out
 
-# %% ../../nbs/api/training/plan.ipynb #21ac25bc
+# %% ../../nbs/api/training/plan.ipynb #8668cd51
+_BY_GRADIENT = ("nash", "imtl")
+
+
 @dataclass(frozen=True)
 class Plan:
     "Settings with nothing left open, and what follows from them."
@@ -42,7 +48,14 @@ class Plan:
     @property
     def half(self) -> torch.dtype | None:
         "The type to compute the encoder in, if not float32. A head is too small to gain."
-        return half_precision(self.device) if self.settings.precision == "auto" and not self.has_head else None
+        half = half_precision(self.device) if self.settings.precision == "auto" and not self.has_head else None
+        # float16 needs scaled gradients, which would mislead a method that weighs them.
+        return None if half == torch.float16 and self.settings.method in _BY_GRADIENT else half
+
+    @property
+    def whole_features(self) -> bool:
+        "Whether the losses see the whole feature, as a baseline's do."
+        return self.settings.method in BASELINES
 
     @property
     def has_head(self) -> bool:
@@ -52,7 +65,10 @@ class Plan:
     def covariance_rows(self) -> np.ndarray:
         train = self.data.rows("train")
         count = max(math.ceil((self.settings.cov_fraction or 1) * len(train)), 1024, 2 * sum(self.dims.values()))
-        return np.random.default_rng(self.settings.seed).permutation(train)[:count]
+        return self.sample_rows(1024 if self.whole_features else count)
+
+    def sample_rows(self, most: int) -> np.ndarray:
+        return np.random.default_rng(self.settings.seed).permutation(self.data.rows("train"))[:most]
 
     def describe(self) -> str:
         settings, size = self.settings, " × ".join(map(str, self.encoder.preprocessing.shape[:0:-1]))
@@ -111,7 +127,7 @@ def _dims(settings: Settings, concepts: dict[str, Concept]) -> dict[str, int]:
         return {name: len(c.classes) - 1 if c.categorical else c.default_dims for name, c in concepts.items()}
     return {name: settings.dims.get(name, 1 if settings.preset else c.default_dims) for name, c in concepts.items()}
 
-# %% ../../nbs/api/training/plan.ipynb #a11c40e1
+# %% ../../nbs/api/training/plan.ipynb #aa24acbb
 def check_settings(settings: Settings, names: list[str] | None = None) -> Problems:
     "The faults of settings that show without the data, given the concepts' names."
     problems = Problems()
@@ -124,6 +140,12 @@ def check_settings(settings: Settings, names: list[str] | None = None) -> Proble
             parse_transforms(transforms)
     with problems.gather():
         pick_device(settings.device)
+    if settings.method in _BY_GRADIENT:
+        with problems.gather():
+            refuse_several(f"--method {settings.method}", "It needs each concept's own gradient: use one process.")
+    if settings.method in COMBINERS:
+        with problems.gather():
+            torchjd("aggregation")
     return problems
 
 
@@ -168,6 +190,14 @@ def make_plan(data: ConceptData, settings: Settings, encoder: Encoder | None = N
         )
     plan = Plan(settings, data, concepts, dims, encoder, pick_device(settings.device), cells, notes)
 
+    join_processes(plan.device)
+
     plain_images = data.inputs.kind == "images" and not plan.has_head and not isinstance(data.inputs, Items)
     defaults = {**_defaults(len(train), encoder, plan.has_head), "augment": DEFAULT_AUGMENT if plain_images else "none"}
-    return replace(plan, settings=_resolved(settings, concepts, defaults))
+    settings = _resolved(settings, concepts, defaults)
+    if (batch := min(settings.batch_size or 0, len(train))) < 2 * process_count():
+        raise InputError(
+            f"A batch of {batch} rows can't be shared among {process_count()} processes. "
+            "Raise --batch-size, which counts the rows of all processes together."
+        )
+    return replace(plan, settings=settings)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CANDIDATES', 'Skills', 'rival_skill', 'small_images', 'run_trial']
 
-# %% ../../nbs/api/training/trial.ipynb #9ae64efc
+# %% ../../nbs/api/training/trial.ipynb #c2cfe85c
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,6 +16,7 @@ from ..data.inputs import chunks
 from ..models.devices import evaluating
 from ..models.networks import small_cnn
 from ..progress import track
+from .distributed import from_each
 from .network import Feed
 from .plan import Plan
 
@@ -34,7 +35,7 @@ def rival_skill(logits: Tensor, levels: Tensor, seen: Tensor, concept: int) -> f
     chance = (1 / rivals.sum(1)).mean().item()
     return (right.float().mean().item() - chance) / (1 - chance) if chance < 1 else 0.0
 
-# %% ../../nbs/api/training/trial.ipynb #a35bcee7
+# %% ../../nbs/api/training/trial.ipynb #f2213e87
 CANDIDATES = ("color", "brightness", "rotation", "scale", "shift", "flip", "blur")
 Skills = dict[str, list[float]]  # by candidate and for `none`: each concept's rival skill
 _STEPS, _SIDE = 600, 48
@@ -74,4 +75,5 @@ def run_trial(plan: Plan, feed: Feed, levels: np.ndarray, sizes: list[int]) -> S
         for name in steps:
             by_concept = zip(*(logits(rows, [name]) for rows in chunks(valid, 256)))
             skills[name] = [rival_skill(torch.cat(parts).cpu(), held, seen, k) for k, parts in enumerate(by_concept)]
-    return skills
+    # Processes must agree on what was found, and GPUs round differently from run to run.
+    return dict(zip(skills, from_each(torch.tensor([*skills.values()]))[0].tolist()))

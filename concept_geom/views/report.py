@@ -17,13 +17,15 @@ from ..models.scoring import Scored
 from .plots import plot_coefficients, plot_confusion, plot_errors, plot_history
 from .style import Rows, data_uri, number, png, render
 
-# %% ../../nbs/api/views/report.ipynb #0e6c6454
+# %% ../../nbs/api/views/report.ipynb #3c04fea1
 _SCORES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced",
     "v_score": "V",
     "mae": "MAE",
     "spearman": "Spearman",
+    "v_score_whole": "V, whole feature",
+    "spearman_whole": "Spearman, whole feature",
 }
 
 
@@ -43,11 +45,14 @@ def score_tables(metrics: dict[str, Any]) -> dict[str, Rows]:
         ]
         tables["How far the earlier concepts' predictions moved"] = [["concept", "measure", "value"], *body]
     if "invariances" in metrics:
-        body = [[n, ", ".join(i["transforms"]) or "none", i["source"]] for n, i in metrics["invariances"].items()]
-        tables["What each concept's branch ignores"] = [["concept", "transforms", "source"], *body]
+        body = [
+            [name, *(", ".join(found.get(key, [])) or "none" for key in ("transforms", "moves_with")), found["source"]]
+            for name, found in metrics["invariances"].items()
+        ]
+        tables["Each concept's transforms"] = [["concept", "ignores", "moves with", "source"], *body]
     return tables
 
-# %% ../../nbs/api/views/report.ipynb #404852f9
+# %% ../../nbs/api/views/report.ipynb #493f20d1
 _BODY = """
 <p>{{ source }}</p>
 {% for note in notes %}<p class="note">{{ note }}</p>{% endfor %}
@@ -118,7 +123,8 @@ def _concept_section(scored: Scored, name: str) -> dict[str, Any]:
 
 
 def _training_plots(history: pd.DataFrame) -> dict[str, str]:
-    lines = {"_stability": "stability of the least stable axis", "_loss": "loss"} if len(history) else {}
+    lines = {"_stability": "stability of the least stable axis", "_loss": "loss"}
+    lines = {end: label for end, label in lines.items() if any(column.endswith(end) for column in history)}
     return {label: data_uri(png(partial(plot_history, history, end, label), (5, 3.2))) for end, label in lines.items()}
 
 

@@ -29,7 +29,7 @@ from ..training.learner import learner_for
 from ..training.plan import Plan, make_plan
 from .fit import Job
 
-# %% ../../nbs/api/workflows/extend.ipynb #62e4940c
+# %% ../../nbs/api/workflows/extend.ipynb #b6677eb5
 def extend_job(
     model: ConceptModel, data: ConceptData, strategy: str, settings: Settings, cbs: Sequence[Any] = ()
 ) -> Job:
@@ -77,8 +77,9 @@ def _joined_with(old: ConceptModel, plan: Plan, strategy: str, new: ModelParts) 
         {"settings": before.settings, "history": before.record.get("history")},
     ]
     record = {key: before.record[key] for key in ("cells",) if key in before.record} | new.record
-    if invariances := before.record.get("invariances", {}) | new.record.get("invariances", {}):
-        record["invariances"] = invariances
+    for key in ("invariances", "scored_dims"):
+        if by_concept := before.record.get(key, {}) | new.record.get(key, {}):
+            record[key] = by_concept
     parts = ModelParts(
         [branch.to(plan.device) for branch in (*kept, *new.branches)],
         before.decoders | new.decoders,

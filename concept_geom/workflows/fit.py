@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Job', 'fit_job', 'fit']
 
-# %% ../../nbs/api/workflows/fit.ipynb #c1b27ee6
+# %% ../../nbs/api/workflows/fit.ipynb #80c6cb34
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,10 +18,11 @@ from ..models.storage import ModelParts
 from ..progress import say
 from ..settings import Settings
 from ..training.checkpoint import Checkpoint, check_same_job, read_state
+from ..training.distributed import check_all_resume
 from ..training.learner import ConceptLearner, learner_for, plan_for
 from ..training.plan import Plan
 
-# %% ../../nbs/api/workflows/fit.ipynb #810058b5
+# %% ../../nbs/api/workflows/fit.ipynb #fdda584f
 @dataclass(frozen=True)
 class Job:
     "A checked plan, and how to train and finish it. `fit` and `extend` each make one."
@@ -51,6 +52,7 @@ class Job:
                 if state
                 else "There is no checkpoint yet; starting anew."
             )
+        check_all_resume(learn.batch_views.done)
         schedule = learn.fit if settings.preset else learn.fit_one_cycle
         schedule(settings.epochs, start_epoch=learn.batch_views.done)
         parts = self.finish(learn.finished_parts())
