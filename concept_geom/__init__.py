@@ -14,6 +14,7 @@ _HOMES = {
     "InputError": "errors",
     "OrthogonalPooling": "geometry.pooling",
     "Settings": "settings",
+    "Study": "workflows.study",
     "TrainingError": "errors",
     "audit": "workflows.audit",
     "concept_learner": "training.learner",
@@ -21,8 +22,10 @@ _HOMES = {
     "fit": "workflows.fit",
     "load": "models.concept_model",
     "read": "data.reading",
+    "reproduce": "workflows.reproduce",
     "rnc_loss": "geometry.losses",
     "supcon_loss": "geometry.losses",
+    "sweep": "workflows.sweep",
     "train": "runs",
 }
 __all__ = list(_HOMES)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'main']
 
-# %% ../../nbs/api/cli/app.ipynb #1c55d76d
+# %% ../../nbs/api/cli/app.ipynb #7bcbca32
 import ctypes
 import errno
 import io
@@ -18,12 +18,12 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from . import auditing, shaping, using
+from . import auditing, shaping, studying, using
 from .printing import printable
 from ..errors import ConceptWarning, InputError, TrainingError
 from ..processes import rank, refuse_several
 
-# %% ../../nbs/api/cli/app.ipynb #ac51cbae
+# %% ../../nbs/api/cli/app.ipynb #cbbf9ddc
 app = typer.Typer(
     help="Shape, audit and repair latent spaces in which each concept has its own orthogonal axes.",
     no_args_is_help=True,
@@ -34,8 +34,8 @@ app = typer.Typer(
 for _command in (shaping.demo, shaping.train, using.evaluate, using.predict, using.embed, using.edit, shaping.extend):
     app.command()(_command)
 app.command(context_settings={"allow_extra_args": True})(auditing.audit)
-app.command()(using.export)
-app.command()(using.cache)
+for _command in (studying.sweep, studying.reproduce, using.export, using.cache):
+    app.command()(_command)
 
 
 def _print_version(asked: bool) -> None:
@@ -73,6 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     trains = arguments[:1] in (["train"], ["extend"], ["demo"])
     go_on = " The last finished epoch is kept: run the same command with --resume." * trains
+    go_on += " Finished runs are kept: run the same command to go on." * (arguments[:1] in (["sweep"], ["reproduce"]))
     _keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe's encoding may lack a label's letters

@@ -17,7 +17,7 @@ from ..errors import InputError
 from ..files import refuse_existing
 from ..progress import say
 
-# %% ../../nbs/api/cli/auditing.ipynb #c1b6ef8b
+# %% ../../nbs/api/cli/auditing.ipynb #d325c71b
 def audit(
     context: typer.Context,
     data: flag.Data,
@@ -55,8 +55,8 @@ def audit(
     for run in model or []:
         if not (run / "model.json").exists():
             raise InputError(f"There is no model in {run}: it has no model.json. Give the folder that training wrote.")
+    from concept_geom.data.catalog import named_data
     from concept_geom.data.reading import read_for
-    from concept_geom.data.sources import named_data
     from concept_geom.views.audit_report import audit_tables, collect_table, comparison_table
     from concept_geom.workflows import audit as workflow
 

@@ -23,12 +23,13 @@ from ..settings import Settings, read_config
 if TYPE_CHECKING:
     from concept_geom.data.sources import ReadOptions
 
-# %% ../../nbs/api/cli/options.ipynb #c6800523
+# %% ../../nbs/api/cli/options.ipynb #9bda45bd
 def _option(panel: str, help: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
-Data = Annotated[str, typer.Argument(help="A label table, or sprites, rotated-mnist or colored-mnist.", metavar="DATA")]
+_DATA_SETS = "sprites, rotated-mnist, colored-mnist, dsprites, shapes3d, pug, mpiigaze or shapenet"
+Data = Annotated[str, typer.Argument(help=f"A label table, or a data set: {_DATA_SETS}.", metavar="DATA")]
 Run = Annotated[Path, typer.Argument(help="The folder that training wrote.", metavar="RUN")]
 
 Concepts = Annotated[

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['read', 'read_for']
 
-# %% ../../nbs/api/data/reading.ipynb #8ad24d70
+# %% ../../nbs/api/data/reading.ipynb #e430eb3c
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..concepts import ConceptSpec, label_key
+from .catalog import named_data
 from .cells import MOST_VALUES
 from .dataset import ConceptData
 from .images import Images
@@ -21,7 +22,6 @@ from concept_geom.data.sources import (
     ReadOptions,
     describe_faults,
     inputs_for,
-    named_data,
     open_source,
     refuse_faults,
 )
@@ -31,7 +31,7 @@ from ..errors import InputError, Problems, bullets, listing, warn
 from ..limits import LIMITS, check_limit
 from ..progress import say
 
-# %% ../../nbs/api/data/reading.ipynb #1259f2d9
+# %% ../../nbs/api/data/reading.ipynb #1933e8c1
 def read(
     source: Any,  # a table's path, a DataFrame, a data set's name, a torch Dataset or fastai DataLoaders
     concepts: Sequence[str] | str | None = None,  # each NAME or NAME:KIND
@@ -50,6 +50,8 @@ def read_for(
     "Read data for a job whose needs are known, so that all its problems can be listed together."
     specs = _specs(source, concepts)
     table, own_inputs = open_source(source, specs, options)
+    if concepts is None or not len(concepts):  # some copies of a published set hold one of its default concepts fixed
+        specs = [spec for spec in specs if table.column(spec.name).nunique() > 1] or specs
     if job == "evaluate":
         specs = [spec for spec in specs if table.find(spec.name)] or specs
     if not specs:

@@ -6,7 +6,7 @@
 __all__ = ['read_labeled', 'sample_of', 'GridFeatures', 'cells_to_collect', 'named_groups', 'why_unidentifiable', 'Factorization',
            'factorize']
 
-# %% ../../nbs/api/workflows/factorize.ipynb #f5ac2576
+# %% ../../nbs/api/workflows/factorize.ipynb #061b77e9
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
@@ -19,13 +19,14 @@ from torch import Tensor
 
 from ..concepts import Label, label_key
 from ..data.batches import class_sample
+from ..data.catalog import named_data
 from ..data.cells import among
 from ..data.dataset import ConceptData
 from ..data.embeddings import Vectors, load_vectors
 from ..data.grid import Grid
 from ..data.images import image_columns
 from ..data.reading import read_for
-from ..data.sources import ReadOptions, describe_faults, named_data, refuse_faults
+from ..data.sources import ReadOptions, describe_faults, refuse_faults
 from ..data.table import read_table
 from ..errors import InputError, bullets, listing, unknown
 from ..geometry.classifiers import ADDITIVE_RULES, Evidence, Rule, fit_probe
