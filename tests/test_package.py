@@ -12,7 +12,19 @@ import pytest
 import concept_geom as cg
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["errors", "limits", "processes", "progress", "files", "concepts", "settings", "geometry", "data", "models", "training"]
+LAYERS = [
+    "errors",
+    "limits",
+    "processes",
+    "progress",
+    "files",
+    "concepts",
+    "settings",
+    "geometry",
+    "data",
+    "models",
+    "training",
+]
 LAYERS += ["workflows", "views", "runs", "cli", "__main__"]
 
 

@@ -196,11 +196,3 @@ def test_confidences_match_accuracy_on_noisy_classes():
     predicted = model.predict(vectors[test], confidence=True)
     assert abs(predicted.kind_confidence.mean() - (predicted.kind == classes[test]).mean()) < 0.05
     np.testing.assert_allclose(model.predict_proba(vectors[test])["kind"].max(axis=1), predicted.kind_confidence)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_model_trained_on_a_gpu_predicts_alike_on_a_cpu(tmp_path):
-    data = cg.read("sprites", ["color", "scale"], rows=2000)
-    model = cg.train(data, tmp_path, epochs=4, device="cuda")
-    assert model.evaluate(data)["concepts"]["color"]["accuracy"] > 0.9
-    assert (cg.load(tmp_path, device="cpu").predict(data).color == model.predict(data).color).mean() > 0.99

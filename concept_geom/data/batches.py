@@ -17,7 +17,7 @@ from .adapters import seeded
 from .inputs import Reader, chunks
 from ..progress import track
 
-# %% ../../nbs/api/data/batches.ipynb #6cc56137
+# %% ../../nbs/api/data/batches.ipynb #b2fe4d25
 def shuffled_in_runs(keys: np.ndarray, length: int, random: np.random.Generator) -> np.ndarray:
     "A permutation in which rows with equal keys come about `length` at a time."
     order = np.lexsort([random.random(len(keys)), keys])
@@ -72,8 +72,14 @@ class Batches:
             with seeded(self.seed or 0, self.epoch, step):
                 inputs = self.reader(rows)
             parts = inputs, torch.from_numpy(self.codes[rows]).to(label_type), torch.from_numpy(rows)
-            inputs, codes, places = (part.to(self.device, non_blocking=self.device.type == "cuda") for part in parts)
+            inputs, codes, places = map(self._on_device, parts)
             yield inputs, codes, places
+
+    def _on_device(self, part: Tensor) -> Tensor:
+        # From pinned memory the copy is queued, and the next batch is read while the GPU works.
+        return (
+            part.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else part.to(self.device)
+        )
 
     def to(self, device: torch.device) -> None:
         self.device = torch.device(device)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Vectors', 'load_vectors', 'matched']
 
-# %% ../../nbs/api/data/embeddings.ipynb #862610c2
+# %% ../../nbs/api/data/embeddings.ipynb #0c326b02
 import os
 import pickle
 import zipfile
@@ -21,6 +21,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from ..concepts import label_key
+from .cache import take_rows
 from .inputs import Inputs, Reader, chunks, content_hash
 from .numerals import read_numerals
 from .pixels import Preprocessing
@@ -28,7 +29,7 @@ from .table import Table, read_table
 from ..errors import InputError, bullets, listing
 from ..limits import check_limit
 
-# %% ../../nbs/api/data/embeddings.ipynb #bdd5edec
+# %% ../../nbs/api/data/embeddings.ipynb #688c8418
 class Vectors(Inputs):
     "Rows of a matrix, read as float32 a batch at a time."
 
@@ -57,7 +58,7 @@ class Vectors(Inputs):
         return self.matrix.shape[1:]
 
     def take(self, rows: np.ndarray, dtype: type = np.float32) -> np.ndarray:
-        return self.matrix[self.rows[rows]].astype(dtype, copy=False)
+        return take_rows(self.matrix, self.rows[rows]).astype(dtype, copy=False)
 
     def in_chunks(self, rows: np.ndarray | None = None) -> list[np.ndarray]:
         "Row positions, in chunks of a few million numbers."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Images', 'image_columns', 'images_of', 'images_in']
 
-# %% ../../nbs/api/data/images.ipynb #5d7b4b96
+# %% ../../nbs/api/data/images.ipynb #759ae651
 import os
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from .cache import cached, digest, lookup
+from .cache import cached, digest, lookup, take_rows
 from .inputs import Inputs, Reader, chunks, content_hash
 from concept_geom.data.pixels import (
     IMAGE_SUFFIXES,
@@ -33,7 +33,7 @@ from .table import Table
 from ..errors import InputError, bullets, listing
 from ..progress import track
 
-# %% ../../nbs/api/data/images.ipynb #3430fd56
+# %% ../../nbs/api/data/images.ipynb #4945f44a
 def _checked_hash(source: Any) -> int:
     if source is None:
         raise InputError("the cell is empty")
@@ -139,7 +139,7 @@ class Images(Inputs):
             store = cached(key, len(self), decoded) if keep else lookup(key)
 
         def read(rows: np.ndarray) -> torch.Tensor:
-            pixels = self._decode(rows, preprocessing) if store is None else np.asarray(store[rows])
+            pixels = self._decode(rows, preprocessing) if store is None else take_rows(store, rows)
             return torch.from_numpy(pixels).permute(0, 3, 1, 2)  # channels-last, with no copy
 
         return read

@@ -25,8 +25,12 @@ def label_gap(a: Tensor, b: Tensor, period: float | None = None) -> Tensor:
     gap = gap % period
     return torch.minimum(gap, period - gap)
 
-# %% ../../nbs/api/geometry/losses.ipynb #c5ee1d25
+# %% ../../nbs/api/geometry/losses.ipynb #b93aa91e
 _BLOCK = 2**20  # pairs
+
+
+def _may_ask(z: Tensor) -> bool:
+    return z.device.type == "cpu"
 
 
 def _checked(z: Tensor, y: Tensor, temperature: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -39,7 +43,7 @@ def _checked(z: Tensor, y: Tensor, temperature: float) -> tuple[Tensor, Tensor, 
         raise InputError(f"Expected z of shape (n, d) and y of (n,), not {tuple(z.shape)} and {tuple(y.shape)}.")
     z, known = z.to(torch.promote_types(z.dtype, torch.float32)), ~y.isnan()
     y = y.to(torch.promote_types(y.dtype, torch.float32)) if y.is_floating_point() else y.long()
-    if z.device.type == "cpu":
+    if _may_ask(z):
         return z[known], y[known], known[known]
     return z.masked_fill(~known[:, None], 0), y.masked_fill(~known, 0), known
 
@@ -68,7 +72,7 @@ def _pairs(known: Tensor, anchors: slice) -> Tensor:
 
 def _over_blocks(total: Callable[[Tensor, slice], Tensor], z: Tensor) -> Tensor:
     size = max(1, _BLOCK // len(z))
-    with torch.autocast("cpu" if z.is_meta else z.device.type, enabled=False):
+    with torch.autocast(z.device.type, enabled=False):
         if size >= len(z):
             return total(z, slice(0, None))
         blocks = [slice(start, start + size) for start in range(0, len(z), size)]
@@ -81,7 +85,7 @@ def _terms_by_row_sort(similarity: Tensor, gaps: Tensor, pairs: Tensor) -> Tenso
     ordered = _precise(similarity).gather(1, order)
     return ((ordered.logcumsumexp(1).gather(1, last_tie) - ordered) * (closeness <= 0)).sum()
 
-# %% ../../nbs/api/geometry/losses.ipynb #ebea6727
+# %% ../../nbs/api/geometry/losses.ipynb #e4ddbdea
 def _ranks_on_a_line(y: Tensor, anchors: slice) -> Tensor | None:
     "For sorted labels, how many rows are at least as far from the anchor, less one. None if rounding adds ties."
     n, offsets = len(y), y - y[anchors, None]
@@ -105,7 +109,7 @@ def _terms_by_rank(similarity: Tensor, ranks: Tensor, start: int) -> Tensor:
 
 def _rnc_total(y: Tensor, known: Tensor, temperature: float, period: float | None, z: Tensor, anchors: slice) -> Tensor:
     similarity = _similarity(z, anchors, temperature)
-    on_a_line = period is None and z.device.type == "cpu"
+    on_a_line = period is None and _may_ask(z)
     # exp underflows near -87 in float32, and near -708 in float64.
     if on_a_line and (lowest := similarity.min()) > -600 and (ranks := _ranks_on_a_line(y, anchors)) is not None:
         return _terms_by_rank(similarity if lowest > -60 else similarity.double(), ranks, anchors.start).to(z.dtype)

@@ -52,7 +52,7 @@ def _find_move(plan: Plan, feed: Feed, sides: list[Levels], skills: Skills, pair
                 found.append((fit[1], Move(transform, side.name, *(part.to(plan.device) for part in parts))))
     return max(found, key=lambda item: item[0])[1] if found else None
 
-# %% ../../nbs/api/training/invariance.ipynb #5d6b89f1
+# %% ../../nbs/api/training/invariance.ipynb #ac32b50b
 def _dependent(first: np.ndarray, second: np.ndarray) -> bool:
     from sklearn.metrics import mutual_info_score
 

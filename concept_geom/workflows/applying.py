@@ -6,8 +6,9 @@
 __all__ = ['Unlabeled', 'read_unlabeled', 'predictions', 'feature_source', 'write_features', 'typed_labels', 'query_inputs',
            'matches']
 
-# %% ../../nbs/api/workflows/applying.ipynb #0034955b
+# %% ../../nbs/api/workflows/applying.ipynb #b2ba6cca
 import os
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,7 +71,7 @@ def predictions(model: ConceptModel, given: Unlabeled) -> pd.DataFrame:
     names = given.names.rename(f"{given.names.name}_") if given.names.name in decoded else given.names
     return pd.concat([names, decoded.reindex(names.index)], axis=1)
 
-# %% ../../nbs/api/workflows/applying.ipynb #52faca1c
+# %% ../../nbs/api/workflows/applying.ipynb #60811246
 def feature_source(name: Any, inputs: Inputs, size: int | None = None, device: Any = "auto") -> Encoder | ConceptModel:
     "A model, a RUN's model, or a pretrained encoder with its own preprocessing."
     if isinstance(name, str | os.PathLike) and any(
@@ -107,8 +108,12 @@ def write_features(source: Encoder | ConceptModel, given: Unlabeled, path: Path)
 
     with atomic_write(path) as file:
         if path.suffix.lower() == ".npz":
-            ids: dict[str, Any] = {"ids": np.array(given.names.tolist(), str)} if given.usable.names else {}
-            np.savez(file, embeddings=np.concatenate(list(with_gaps())), **ids)
+            with zipfile.ZipFile(file, "w") as archive:
+                with archive.open("embeddings.npy", "w", force_zip64=True) as member:
+                    write_rows(member, len(given.names), with_gaps())
+                if given.usable.names:
+                    with archive.open("ids.npy", "w", force_zip64=True) as member:
+                        write_rows(member, len(given.names), [np.array(given.names.tolist(), str)])
         else:
             write_rows(file, len(given.names), with_gaps())
     return len(given.names), width

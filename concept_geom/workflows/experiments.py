@@ -45,7 +45,7 @@ class Experiment:
     arms: tuple[Arm, ...] = ()
     finding: str = ""  # the paper's, where it gives no table
 
-# %% ../../nbs/api/workflows/experiments.ipynb #a4c23c97
+# %% ../../nbs/api/workflows/experiments.ipynb #5eb07664
 def _figures(row: str) -> dict[str, Any]:
     *numbers, sim = (None if word == "-" else float(word) for word in row.split())
     return {"shape": numbers[: len(numbers) // 2], "error": numbers[len(numbers) // 2 :], "sim": sim}
@@ -63,8 +63,8 @@ def _set1(label: str, row: str = "", settings: Mapping[str, Any] | None = None, 
     return Arm(label, {"preset": "paper-set1", **(settings or {})}, _figures(row) if row else {}, **plan)
 
 
-_SHORT = {"encoder": "small", "size": 20, "lr": 2e-3, "batch_size": 64, "weight_decay": 1e-4}
-_SHORTENED = "The small CNN at {} px; batch 64, rate 2e-3 and weight decay 1e-4, since the run is so short."
+_SHORT = {"encoder": "small", "size": 16, "lr": 2e-3, "batch_size": 48, "weight_decay": 1e-4, "augment": "brightness"}
+_SHORTENED = "The small CNN at {} px; batch 48, rate 2e-3, weight decay 1e-4 and views that differ only in brightness."
 _AUGMENTED = "The two views use our default augmentation."
 _POSES = ("azimuth", "elevation", "rotation", "category", "ID")
 
@@ -77,8 +77,8 @@ _SHAPENET = Setup(
 _SPRITES = Setup(
     "sprites",
     ("x", "y", "scale", "color", "shape"),
-    _SHORT | {"epochs": 10, "augment": "brightness"},
-    f"Sprites in ShapeNet's place, so MAE has other units. {_SHORTENED.format(20)}",
+    _SHORT | {"epochs": 10},
+    f"Sprites in ShapeNet's place, so MAE has other units. {_SHORTENED.format(16)}",
     rows=4000,
     stands_for=_POSES,
 )
@@ -88,7 +88,7 @@ _EXPANSION = {
     "rotated-mnist": Experiment(
         "Domain Expansion, Table 4: five methods on Rotated MNIST",
         "train",
-        (Setup("rotated-mnist", (), _SHORT | {"epochs": 5}, _SHORTENED.format(20), rows=5000, seeds=3),),
+        (Setup("rotated-mnist", (), _SHORT | {"epochs": 6}, _SHORTENED.format(16), rows=7000, seeds=3),),
         (Setup("rotated-mnist", (), {"encoder": "resnet18"}, f"Images at their own 28 px. {_AUGMENTED}"),),
         _comparison(
             *(".63 .47 .14 .78 .39", ".67 .44 .13 .84 .37", ".62 .42 .14 .82 .38", ".57 .47 .14 .87 .39"),
