@@ -17,12 +17,12 @@ from typing import Any
 from .errors import InputError, Problems, unknown
 from .limits import LIMITS
 
-# %% ../nbs/api/settings.ipynb #450f87e7
+# %% ../nbs/api/settings.ipynb #63ada70f
 Transforms = str | Callable[..., Any] | Sequence[str | Callable[..., Any]]
 BASELINES = ("sum", "famo", "nash", "imtl")
 _CHOICES = {
     "method": ("expansion", "separate", "heads", *BASELINES),
-    "preset": ("paper-set1", "paper-set2"),
+    "preset": ("paper-set1", "paper-set2", "short-set1", "short-set2"),
     "align": ("procrustes", "hungarian", "none"),
     "select": ("valid", "last", "oracle"),
     "precision": ("auto", "float32"),
@@ -44,7 +44,7 @@ class Settings:
     "How to train."
 
     method: str = "expansion"  # expansion, separate, heads, or a baseline: sum, famo, nash or imtl
-    preset: str | None = None  # paper-set1 or paper-set2: the Domain Expansion authors' recipe
+    preset: str | None = None  # paper-set1 or paper-set2, the Domain Expansion authors' recipe; or short-set1 or 2
     encoder: Any = "auto"  # auto, small, resnet18, resnet50, timm:NAME, hf:NAME, a folder, or an nn.Module
     freeze: bool = False  # train only a small head, on features that are computed once
     size: int | None = None  # the images' longer side, in pixels
@@ -100,6 +100,11 @@ class Settings:
         if base is not None and not isinstance(base, Settings):
             raise InputError(f"Expected a cg.Settings, not {base!r}. Give options by name, as in epochs=10.")
         return cls(**{**(vars(base) if base else {}), **options})
+
+    @property
+    def authors_training(self) -> bool:
+        "Whether the optimizer, the schedule and the two views are the authors', and not only the objective."
+        return str(self.preset).startswith("paper")
 
     def to_dict(self) -> dict[str, Any]:
         "For JSON. Of a user's function or module, only the name is kept."

@@ -23,7 +23,7 @@ from ..settings import Settings, read_config
 if TYPE_CHECKING:
     from concept_geom.data.sources import ReadOptions
 
-# %% ../../nbs/api/cli/options.ipynb #9bda45bd
+# %% ../../nbs/api/cli/options.ipynb #bcdae17f
 def _option(panel: str, help: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
 
@@ -56,7 +56,10 @@ Method = Annotated[
     str | None,
     _option("Training", "expansion (the default), separate, heads, sum, famo, nash or imtl.", metavar="NAME"),
 ]
-Preset = Annotated[str | None, _option("Training", "paper-set1 or paper-set2: the authors' recipe.", metavar="NAME")]
+Preset = Annotated[
+    str | None,
+    _option("Training", "The authors' recipe: paper-set1, paper-set2, short-set1 or short-set2.", metavar="NAME"),
+]
 Encoder = Annotated[
     str | None, _option("Training", "auto, small, resnet18, resnet50, timm:NAME or hf:NAME.", metavar="NAME")
 ]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TRANSFORMS', 'DEFAULT_AUGMENT', 'Step', 'parse_transforms', 'is_early', 'augment', 'transformed']
 
-# %% ../../nbs/api/data/augment.ipynb #da3a1cb8
+# %% ../../nbs/api/data/augment.ipynb #3ecd6235
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import affine_grid, avg_pool2d, grid_sample
+from torch.nn.functional import affine_grid, avg_pool2d, grid_sample, pad
 
 from ..errors import InputError, unknown
 from ..settings import Transforms
 
-# %% ../../nbs/api/data/augment.ipynb #6d1149f0
+# %% ../../nbs/api/data/augment.ipynb #4ab147ad
 def _uniform(x: Tensor, *shape: int) -> Tensor:
     return torch.rand(len(x), *shape).to(x.device, non_blocking=True)
 
@@ -59,11 +59,18 @@ def _context(x: Tensor, amount: Tensor) -> Tensor:
     return torch.where(inside, x, x.roll(len(x) // 3 + 1, 0))
 
 
+def _sharpness(x: Tensor, amount: Tensor) -> Tensor:
+    "Sharpen, or by a negative amount soften, at the scale of one pixel."
+    padded = pad(x, (1, 1, 1, 1), "replicate")
+    rows = padded[:, :, :-2] + 2 * padded[:, :, 1:-1] + padded[:, :, 2:]
+    return x.lerp((rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16, -amount.view(-1, 1, 1, 1))
+
+
 def _blur(x: Tensor, amount: Tensor) -> Tensor:
     radius = max(1, round(max(x.shape[2:]) / 32))
     return x.lerp(avg_pool2d(x, 2 * radius + 1, 1, radius, count_include_pad=False), amount.abs().view(-1, 1, 1, 1))
 
-# %% ../../nbs/api/data/augment.ipynb #d22c0327
+# %% ../../nbs/api/data/augment.ipynb #ff3c5c35
 def _matrices(*entries: Tensor | float) -> Tensor:
     like = next(entry for entry in entries if isinstance(entry, Tensor))
     columns = [entry if isinstance(entry, Tensor) else torch.full_like(like, entry) for entry in (*entries, 0, 0, 1)]
@@ -117,6 +124,7 @@ TRANSFORMS = {
     "shift-y": _Kind(_down, 0.06, 0.28, True),
     "flip": _Kind(_flip, 1, 1, True),
     "blur": _Kind(_blur, 0.5, 1),
+    "sharpness": _Kind(_sharpness, 0.4, 0.8),
     "erase": _Kind(_erase, 0.5, 0.7),  # share of the side
     "context": _Kind(_context, 0.35, 0.4),
 }

@@ -79,7 +79,7 @@ def cache_files() -> list[Path]:
     patterns = ("entry-*.npy", "entry-*.lock", ".entry-*.partial")
     return [path for pattern in patterns for path in cache_folder().glob(pattern)]
 
-# %% ../../nbs/api/data/cache.ipynb #3bad233f
+# %% ../../nbs/api/data/cache.ipynb #167af447
 def _read_only_map(array: np.ndarray) -> mmap.mmap | None:
     owner: Any = array
     while isinstance(owner.base, np.ndarray):
@@ -95,9 +95,12 @@ def take_rows(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return np.asarray(array[rows])
     plain, taken = np.asarray(array), np.empty((len(rows), *array.shape[1:]), array.dtype)
     offset, order = plain.ctypes.data - np.frombuffer(mapped, np.uint8).ctypes.data, np.argsort(rows, kind="stable")
-    windows = rows[order] * plain.strides[0] // 2**24
+    windows, in_order = rows[order] * plain.strides[0] // 2**24, (np.diff(rows) >= 0).all()
     for places in np.split(order, np.flatnonzero(np.diff(windows)) + 1):
-        taken[places] = plain[rows[places]]
+        if in_order:  # which saves a copy
+            plain.take(rows[places], 0, taken[places[0] : places[-1] + 1], "wrap")
+        else:
+            taken[places] = plain[rows[places]]
         # The system maps up to 2 MB around each page that is touched.
         start = max(0, offset + int(rows[places[0]]) * plain.strides[0] - 2**21) // mmap.PAGESIZE * mmap.PAGESIZE
         mapped.madvise(mmap.MADV_DONTNEED, start, min(len(mapped) - start, 2**24 + 2**23 + plain.strides[0]))

@@ -18,7 +18,7 @@ from .cache import digest
 from .inputs import Inputs
 from ..errors import InputError, listing
 
-# %% ../../nbs/api/data/dataset.ipynb #a64a2317
+# %% ../../nbs/api/data/dataset.ipynb #dcdf67aa
 @dataclass(frozen=True, eq=False, repr=False)
 class ConceptData:
     "A row per image or vector."
@@ -101,6 +101,11 @@ class ConceptData:
             missing = f"; {count:,} missing" if (count := np.isnan(codes).sum()) else ""
             lines.append(f"  {concept.name}: {concept.describe()}{classes}{missing}")
         return lines
+
+    def _repr_html_(self) -> str:
+        from concept_geom.views.displays import data_display
+
+        return data_display(self)
 
     def __repr__(self) -> str:
         counts = {name: len(self.rows(name)) for name in ("train", "valid", "test", "unused")}

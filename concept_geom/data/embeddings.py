@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['Vectors', 'load_vectors', 'matched']
 
-# %% ../../nbs/api/data/embeddings.ipynb #0c326b02
+# %% ../../nbs/api/data/embeddings.ipynb #ff067ddf
 import os
 import pickle
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +23,14 @@ from safetensors.torch import load_file
 
 from ..concepts import label_key
 from .cache import take_rows
-from .inputs import Inputs, Reader, chunks, content_hash
+from .inputs import Inputs, Reader, chunks, content_hash, in_threads
 from .numerals import read_numerals
 from .pixels import Preprocessing
 from .table import Table, read_table
 from ..errors import InputError, bullets, listing
 from ..limits import check_limit
 
-# %% ../../nbs/api/data/embeddings.ipynb #688c8418
+# %% ../../nbs/api/data/embeddings.ipynb #10b3765d
 class Vectors(Inputs):
     "Rows of a matrix, read as float32 a batch at a time."
 
@@ -68,9 +69,11 @@ class Vectors(Inputs):
         return Vectors(self.matrix, self.names and [self.names[row] for row in rows], self.rows[rows])
 
     def faults(self) -> dict[int, str]:
-        with np.errstate(over="ignore"):
-            bad = [row for rows in self.in_chunks() for row in rows[~np.isfinite(self.take(rows)).all(1)].tolist()]
-        return dict.fromkeys(bad, "its embedding holds NaN or infinity")
+        def bad_among(rows: np.ndarray) -> list[int]:
+            with np.errstate(over="ignore"):
+                return rows[~np.isfinite(self.take(rows)).all(1)].tolist()
+
+        return dict.fromkeys(chain(*in_threads(bad_among, self.in_chunks())), "its embedding holds NaN or infinity")
 
     def _hashes(self) -> Iterator[int]:
         return (content_hash(vector.tobytes()) for rows in self.in_chunks() for vector in self.take(rows))

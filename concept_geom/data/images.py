@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['Images', 'image_columns', 'images_of', 'images_in']
 
-# %% ../../nbs/api/data/images.ipynb #759ae651
+# %% ../../nbs/api/data/images.ipynb #873508d6
 import os
 import unicodedata
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ import torch
 from PIL import Image
 
 from .cache import cached, digest, lookup, take_rows
-from .inputs import Inputs, Reader, chunks, content_hash
+from .inputs import Inputs, Reader, chunks, content_hash, in_threads, thread_count
 from concept_geom.data.pixels import (
     IMAGE_SUFFIXES,
     Preprocessing,
@@ -33,7 +32,7 @@ from .table import Table
 from ..errors import InputError, bullets, listing
 from ..progress import track
 
-# %% ../../nbs/api/data/images.ipynb #4945f44a
+# %% ../../nbs/api/data/images.ipynb #a4b53eb2
 def _checked_hash(source: Any) -> int:
     if source is None:
         raise InputError("the cell is empty")
@@ -73,6 +72,11 @@ class Images(Inputs):
 
     def picture(self, row: int) -> Image.Image:
         return as_shown(open_image(self.source(row)))
+
+    def thumbnail(self, row: int) -> Image.Image:
+        if (image := open_image(source := self.source(row))) is not source:
+            image.draft("RGB", (160, 160))  # a JPEG can be decoded at an eighth of its size
+        return as_shown(image)
 
     def subset(self, rows: np.ndarray) -> "Images":
         part = type(self)(self.sources, self.names and [self.names[row] for row in rows], self.rows[rows])
@@ -122,9 +126,7 @@ class Images(Inputs):
                     faults[int(rows[place])] = str(error)
 
         # Threads pay only for files: on small arrays they just fight over the interpreter.
-        threads = min(torch.get_num_threads(), 16) if self.names else 1
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(fill, np.array_split(np.arange(len(rows)), threads)))
+        in_threads(fill, np.array_split(np.arange(len(rows)), thread_count() if self.names else 1))
         self._refuse(faults)
         return pixels
 

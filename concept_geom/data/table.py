@@ -5,11 +5,13 @@
 # %% auto #0
 __all__ = ['Table', 'read_table', 'write_table']
 
-# %% ../../nbs/api/data/table.ipynb #1e6f0a05
+# %% ../../nbs/api/data/table.ipynb #b59a6807
+import gc
 import json
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -72,7 +74,7 @@ def _plain(cell: Any) -> Any:
     cell = cell.item() if isinstance(cell, np.generic) or getattr(cell, "ndim", None) == 0 else cell
     return cell if isinstance(cell, int | float) else str(cell).strip()
 
-# %% ../../nbs/api/data/table.ipynb #5202d975
+# %% ../../nbs/api/data/table.ipynb #d6e3c373
 def read_table(
     source: "str | os.PathLike[str] | pd.DataFrame",
     expected: Collection[str] = (),  # column names that help to find the header
@@ -93,6 +95,18 @@ def read_table(
     return replace(table, decimal=decimal)
 
 
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    "A list per row makes the cycle collector walk all earlier rows again and again, which doubles the time."
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def _read_file(path: Path, expected: Collection[str], encoding: str | None) -> Table:
     try:
         with path.open("rb") as file:
@@ -105,8 +119,10 @@ def _read_file(path: Path, expected: Collection[str], encoding: str | None) -> T
         return Table(_parquet(path), str(path), path.absolute().parent)
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
         return Table(_json_lines(path, encoding), str(path), path.absolute().parent)
-    sheet = read_workbook(path, expected) if start.startswith(b"PK\x03\x04") else read_text(path, expected, encoding)
-    frame, notes = _as_frame(sheet, path)
+    with _without_collector():
+        workbook = start.startswith(b"PK\x03\x04")
+        sheet = read_workbook(path, expected) if workbook else read_text(path, expected, encoding)
+        frame, notes = _as_frame(sheet, path)
     # Between semicolons, or in a workbook's text cell, a dot often separates thousands.
     usual_mark = None if sheet.separator in (";", "") else "."
     return Table(frame, str(path), path.absolute().parent, None, sheet.separator, usual_mark, sheet.notes + notes)
@@ -155,8 +171,9 @@ def _as_frame(sheet: Sheet, path: Path) -> tuple[pd.DataFrame, list[str]]:
             )
         )
     names = [f"column {place}" if name is None else str(name) for place, name in enumerate(header, 1)]
-    grid = [names, *((cells + [None] * width)[:width] for _, cells in body)]
-    names, *grid = [list(map(_unescaped, cells)) for cells in grid] if sheet.separator else grid
+    grid = [names, *(cells if len(cells) == width else (cells + [None] * width)[:width] for _, cells in body)]
+    escaped = sheet.separator and any(cell and cell[0] == "'" for cells in grid for cell in cells)
+    names, *grid = [list(map(_unescaped, cells)) for cells in grid] if escaped else grid
     return pd.DataFrame(grid, index=[number for number, _ in body], columns=names, dtype=object), notes
 
 # %% ../../nbs/api/data/table.ipynb #dd2847d9

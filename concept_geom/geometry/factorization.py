@@ -89,13 +89,16 @@ def fit_additive(sums: CellSums, sizes: Sequence[int], ridge: float = 0) -> Addi
     )
     return AdditiveFit(sums.origin + mean[0], vectors)
 
-# %% ../../nbs/api/geometry/factorization.ipynb #c705ae0d
+# %% ../../nbs/api/geometry/factorization.ipynb #96533305
 def r_squared(sums: CellSums, fit: AdditiveFit) -> tuple[float, float]:
     "Over rows, and over cell means weighted by their rows. NaN if there is no variance to explain."
     means, counts = sums.means, sums.counts
-    within = max(0.0, sums.squares.sum() - counts @ np.square(means - sums.origin).sum(1))
-    between = counts @ np.square(means - counts @ means / counts.sum()).sum(1)
-    missed = counts @ np.square(means - fit.compose(sums.cells)).sum(1)
+
+    def spread_about(centers: np.ndarray) -> float:
+        return counts @ np.einsum("cd,cd->c", gaps := means - centers, gaps)
+
+    within = max(0.0, sums.squares.sum() - spread_about(sums.origin))
+    between, missed = spread_about(counts @ means / counts.sum()), spread_about(fit.compose(sums.cells))
     if between <= 1e-20 * counts.sum() * np.square(sums.origin).sum():
         return (0.0 if within > 0 else np.nan), np.nan
     return float((between - missed) / (between + within)), float(1 - missed / between)

@@ -36,7 +36,7 @@ from .finishing import fit_decoders
 from .scoring import Scored
 from .storage import MODEL_FILES, ModelParts, load_parts, save_parts
 
-# %% ../../nbs/api/models/concept_model.ipynb #7eeab8b2
+# %% ../../nbs/api/models/concept_model.ipynb #72c786aa
 Features = Tensor | np.ndarray  # (n, D), or (D,) for one
 
 
@@ -311,6 +311,11 @@ class ConceptModel(nn.Module):
         from concept_geom.workflows.extend import extend
 
         return extend(self, data, strategy, **settings)
+
+    def _repr_html_(self) -> str:
+        from concept_geom.views.displays import model_display
+
+        return model_display(self)
 
     def __repr__(self) -> str:
         lines = [f"ConceptModel of {self.preprocessing.input} {self.preprocessing.shape}"]

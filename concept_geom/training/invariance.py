@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['separating', 'Invariances', 'find_invariances']
 
-# %% ../../nbs/api/training/invariance.ipynb #41a2e9cb
+# %% ../../nbs/api/training/invariance.ipynb #eba37e16
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
@@ -15,11 +15,12 @@ import numpy as np
 import torch
 
 from ..data.adapters import seeded
-from ..data.augment import parse_transforms
+from ..data.augment import DEFAULT_AUGMENT, parse_transforms
 from ..data.cells import Levels
 from ..data.moves import MOVERS, CellMeans, Move, level_positions
 from ..errors import warn
 from ..progress import say
+from ..settings import Settings
 from .holdout import level_rows, training_levels
 from .network import Feed
 from .plan import Plan
@@ -52,7 +53,7 @@ def _find_move(plan: Plan, feed: Feed, sides: list[Levels], skills: Skills, pair
                 found.append((fit[1], Move(transform, side.name, *(part.to(plan.device) for part in parts))))
     return max(found, key=lambda item: item[0])[1] if found else None
 
-# %% ../../nbs/api/training/invariance.ipynb #ac32b50b
+# %% ../../nbs/api/training/invariance.ipynb #05be38a6
 def _dependent(first: np.ndarray, second: np.ndarray) -> bool:
     from sklearn.metrics import mutual_info_score
 
@@ -68,6 +69,16 @@ class Invariances:
     moves: dict[str, list[Move]] = field(default_factory=dict)
     summary: dict[str, Any] = field(default_factory=dict)  # for the report
     notes: list[str] = field(default_factory=list)
+
+    def with_augmentation(self, name: str, settings: Settings) -> list[Any]:
+        "All the random transforms of a concept's branch."
+        shared = parse_transforms(settings.augment or "none")
+        if all(move.concept != name for move in self.moves[name]):
+            return [*self.steps[name], *shared]
+        # A move's blur betrays how far an image went, and with the other concept that gives the label away.
+        # The default augmentation disturbs the very size, place or angle that this branch must read.
+        own = [] if settings.augment == DEFAULT_AUGMENT else shared
+        return [*self.steps[name], *parse_transforms("sharpness", full=True), *own]
 
 
 def _summary(name: str, steps: list[Any], moves: list[Move], source: str) -> dict[str, Any]:

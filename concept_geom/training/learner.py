@@ -41,7 +41,7 @@ from .network import ConceptNetwork, Feed, build_network
 from .objective import Objective
 from .plan import Plan, make_plan
 
-# %% ../../nbs/api/training/learner.ipynb #b52edd8d
+# %% ../../nbs/api/training/learner.ipynb #f9cda880
 def _loaders(plan: Plan, feed: Feed, codes: np.ndarray) -> DataLoaders:
     settings, data = plan.settings, plan.data
     size, counts = settings.batch_size or 0, [len(concept.classes) for concept in plan.concepts.values()]
@@ -57,10 +57,10 @@ def _loaders(plan: Plan, feed: Feed, codes: np.ndarray) -> DataLoaders:
 
 def _callbacks(plan: Plan, feed: Feed, codes: np.ndarray, invariances: Invariances) -> list[Callback]:
     settings, shared = plan.settings, parse_transforms(plan.settings.augment or "none")
-    steps = [[*invariances.steps[name], *shared] for name in plan.concepts] if invariances.steps else [shared]
+    steps = [invariances.with_augmentation(name, settings) for name in invariances.steps] or [shared]
     callbacks = [
         TrainEvalCallback(),
-        BatchViews(settings.seed, steps, invariances.moves, copies=2 if settings.preset else 1),
+        BatchViews(settings.seed, steps, invariances.moves, copies=1 + settings.authors_training),
         FiniteLoss(),
         BasisRefresh(feed, plan.covariance_rows, plan.concepts, codes),
         QuietRecorder(),
@@ -68,7 +68,7 @@ def _callbacks(plan: Plan, feed: Feed, codes: np.ndarray, invariances: Invarianc
     ]
     optional = [
         (settings.select != "last", partial(EpochChoice, slack=float(settings.select == "valid"))),
-        (settings.preset, GradientClip),
+        (settings.authors_training, GradientClip),
         (plan.half == torch.float16, MixedPrecision),  # for its gradient scaling
         (in_notebook(), QuietProgress),
         (process_count() > 1, ShareBatches),
@@ -91,7 +91,9 @@ class ConceptLearner(Learner):
     ) -> None:
         settings, codes = plan.settings, plan.data.codes_for(plan.concepts)
         codes[(codes < 0) & [concept.categorical for concept in plan.concepts.values()]] = np.nan
-        optimizer = partial(torch.optim.Adam) if settings.preset else partial(torch.optim.AdamW, betas=(0.9, 0.99))
+        optimizer: Any = (
+            torch.optim.Adam if settings.authors_training else partial(torch.optim.AdamW, betas=(0.9, 0.99))
+        )
         super().__init__(
             _loaders(plan, feed, codes),
             network.to(plan.device),

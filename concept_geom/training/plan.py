@@ -83,15 +83,9 @@ class Plan:
             f"  augmentation: {', '.join(transforms) or 'none'}"
         )
 
-# %% ../../nbs/api/training/plan.ipynb #fea4b495
-_PAPER: dict[str, Any] = {
-    "align": "hungarian",
-    "cov_fraction": 1.0,
-    "batch_size": 256,
-    "lr": 1e-4,
-    "weight_decay": 0.01,
-}
-_PAPER |= {"epochs": 100, "scale_free": 0.0, "select": "last"}
+# %% ../../nbs/api/training/plan.ipynb #5f6b94c7
+_AUTHORS_OBJECTIVE = {"align": "hungarian", "scale_free": 0.0, "select": "last"}
+_AUTHORS_TRAINING = {"cov_fraction": 1.0, "batch_size": 256, "lr": 1e-4, "weight_decay": 0.01, "epochs": 100}
 
 
 def _defaults(rows: int, encoder: Encoder, has_head: bool) -> dict[str, Any]:
@@ -113,11 +107,12 @@ def _defaults(rows: int, encoder: Encoder, has_head: bool) -> dict[str, Any]:
 
 
 def _resolved(settings: Settings, concepts: dict[str, Concept], defaults: dict[str, Any]) -> Settings:
-    defaults = defaults | _PAPER if settings.preset else defaults
+    defaults = defaults | _AUTHORS_OBJECTIVE if settings.preset else defaults
+    defaults = defaults | _AUTHORS_TRAINING if settings.authors_training else defaults
     open_ones: dict[str, Any] = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
-    supcon = {name: concept.categorical and settings.preset != "paper-set1" for name, concept in concepts.items()}
+    supcon = {name: concept.categorical and "set1" not in str(settings.preset) for name, concept in concepts.items()}
     loss = {name: settings.loss.get(name, "supcon" if supcon[name] else "rnc") for name in concepts}
-    weight = {name: 0.02 if settings.preset and loss[name] == "supcon" else 1.0 for name in concepts}
+    weight = {name: 0.02 if settings.authors_training and loss[name] == "supcon" else 1.0 for name in concepts}
     weight |= settings.weight
     return replace(settings, **open_ones, weight=weight, loss={} if settings.method == "heads" else loss)
 

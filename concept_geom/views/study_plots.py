@@ -14,7 +14,7 @@ from .plots import plot_history
 from .style import axes_or_new, plain, series_style
 from ..workflows.study import Run
 
-# %% ../../nbs/api/views/study_plots.ipynb #5f5562b6
+# %% ../../nbs/api/views/study_plots.ipynb #5de7601f
 SWEEP_SCORES = {
     "zero_shot": "zero-shot accuracy",
     "decodability": "decodability",
@@ -44,7 +44,7 @@ def plot_cells(run: Run, ax: Axes | None = None) -> Axes:
         ax.plot(*cells[cells[:, 0] == level, 2:].T, ms=3.5, lw=0.5, **series_style(place))
     first, second = (plain(name, 14) for name in run["concepts"])
     title = f"{plain(run['method'])}, {run['share']:.0%} seen\na line per {first}, along {second}"
-    ax.set(xlabel="first principal component", ylabel="second principal component")
+    ax.set(xlabel="first component (feature units)", ylabel="second component (feature units)")
     ax.set_title(title, fontsize=10)
     return ax
 

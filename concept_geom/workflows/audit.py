@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['AUDIT_FILES', 'Audit', 'audit']
 
-# %% ../../nbs/api/workflows/audit.ipynb #44d8a125
+# %% ../../nbs/api/workflows/audit.ipynb #9d46b6ef
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ from ..data.embeddings import Vectors
 from ..data.grid import Grid, Roles, assign_roles
 from ..data.sources import ReadOptions
 from ..data.table import read_table, write_table
-from ..errors import InputError, listing
+from ..errors import InputError, listing, unknown
 from ..files import refuse_existing, sole_writer, write_bytes, write_json
 from ..models.concept_model import ConceptModel
 from ..models.features import cached_features
@@ -33,7 +33,7 @@ from .audit_scores import Findings, score_grid
 from .factorize import GridFeatures, read_labeled
 from .verdict import verdict
 
-# %% ../../nbs/api/workflows/audit.ipynb #b40f2174
+# %% ../../nbs/api/workflows/audit.ipynb #a8da55d8
 AUDIT_FILES = ("audit.json", "cells.csv", "report.html")
 
 
@@ -42,11 +42,17 @@ class Audit:
     "The audit of one embedding, or of several side by side. Index it like `audit.json`."
 
     findings: dict[str, Findings]  # by the embedding's name
+    data: ConceptData  # the rows, for their images
 
     def to_dict(self) -> dict[str, Any]:
         "The content of `audit.json`."
         results = {name: {"schema_version": 1, **found.result} for name, found in self.findings.items()}
         return {"schema_version": 1, "encoders": results} if len(results) > 1 else next(iter(results.values()))
+
+    def findings_of(self, encoder: str | None) -> Findings:
+        if encoder is not None and encoder not in self.findings:
+            raise InputError(unknown("encoder", encoder, self.findings))
+        return self.findings[encoder or next(iter(self.findings))]
 
     def __getitem__(self, key: str) -> Any:
         return self.to_dict()[key]
@@ -63,22 +69,17 @@ class Audit:
         "Write `audit.json`, `cells.csv` and `report.html`."
         with sole_writer(folder := Path(folder).expanduser()):
             refuse_existing([folder / name for name in AUDIT_FILES], overwrite)
-            write_bytes(folder / "report.html", self._repr_page_().encode())
+            write_bytes(folder / "report.html", self._repr_html_(page=True).encode())
             write_table(self.cells, folder / "cells.csv")
             write_json(folder / "audit.json", self.to_dict())
 
     def __repr__(self) -> str:
         return "\n".join(f"{name}: " + " ".join(found.result["verdict"]) for name, found in self.findings.items())
 
-    def _repr_page_(self) -> str:
+    def _repr_html_(self, page: bool = False) -> str:
         from concept_geom.views.audit_report import audit_report
 
-        return audit_report(self.findings, page=True)
-
-    def _repr_html_(self) -> str:
-        from concept_geom.views.audit_report import audit_report
-
-        return audit_report(self.findings, page=False)
+        return audit_report(self.findings, page)
 
 
 def _cell_table(found: Findings) -> pd.DataFrame:
@@ -89,7 +90,7 @@ def _cell_table(found: Findings) -> pd.DataFrame:
     scores = pd.DataFrame({"cell_seen": found.roles.seen, "cell_rows": rows, "cell_accuracy": accuracy})
     return pd.concat([pd.DataFrame(map(grid.labels, grid.cells)), scores], axis=1)
 
-# %% ../../nbs/api/workflows/audit.ipynb #03a8d061
+# %% ../../nbs/api/workflows/audit.ipynb #d0a1f3eb
 @dataclass(frozen=True)
 class _Question:
     "Which cells to hold out and to leave aside, for any subset of the concepts."
@@ -222,4 +223,4 @@ def audit(
         if by_pair:
             found.result["by_pair"] = {" × ".join(pair.grid.names): pair.result for pair in by_pair}
         findings[name] = found
-    return Audit(findings)
+    return Audit(findings, data)

@@ -6,10 +6,11 @@
 __all__ = ['read_labeled', 'sample_of', 'GridFeatures', 'cells_to_collect', 'named_groups', 'why_unidentifiable', 'Factorization',
            'factorize']
 
-# %% ../../nbs/api/workflows/factorize.ipynb #061b77e9
+# %% ../../nbs/api/workflows/factorize.ipynb #fa663c53
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from ..data.dataset import ConceptData
 from ..data.embeddings import Vectors, load_vectors
 from ..data.grid import Grid
 from ..data.images import image_columns
+from ..data.inputs import chunks, in_threads
 from ..data.reading import read_for
 from ..data.sources import ReadOptions, describe_faults, refuse_faults
 from ..data.table import read_table
@@ -33,7 +35,7 @@ from ..geometry.classifiers import ADDITIVE_RULES, Evidence, Rule, fit_probe
 from ..geometry.coverage import candidate_cells, collect_next, identifiable, separate_groups
 from ..geometry.factorization import CellSums, fit_additive
 
-# %% ../../nbs/api/workflows/factorize.ipynb #3e536aff
+# %% ../../nbs/api/workflows/factorize.ipynb #afbaa262
 def read_labeled(labels: Any, concepts: Sequence[str] | None, options: ReadOptions) -> ConceptData:
     "Read for an audit. By default every column is a concept, but for the split, groups, IDs and images."
     labels = pd.DataFrame(labels) if isinstance(labels, Mapping) else labels
@@ -65,8 +67,15 @@ class GridFeatures:
         return self.take(np.arange(1))[0]
 
     def sums(self, mask: np.ndarray) -> CellSums:
-        parts = ((self.take(rows), self.grid.places[rows]) for rows in self.vectors.in_chunks(np.flatnonzero(mask)))
-        return CellSums.of(self.grid.cells, self.origin, parts)
+        def sums_of(positions: np.ndarray) -> CellSums:
+            own_type = self.vectors.matrix.dtype.type  # taking the origin off makes it float64
+            pieces = chunks(positions, max(1, 2**21 // self.vectors.shape[0]))
+            parts = ((self.vectors.take(self.grid.rows[p], own_type), self.grid.places[p]) for p in pieces)
+            return CellSums.of(self.grid.cells, self.origin, parts)
+
+        # Each share has sums of its own, so a vast grid gets fewer.
+        shares = int(np.clip(2**23 // (len(self.grid.cells) * self.vectors.shape[0]), 1, 4))
+        return reduce(add, in_threads(sums_of, np.array_split(np.flatnonzero(mask), shares)))
 
     def evidence(self, mask: np.ndarray, sums: CellSums, sizes: Sequence[int]) -> Evidence:
         sample = sample_of(mask, self.most_rows, self.seed)

@@ -22,7 +22,7 @@ from ..training.distributed import check_all_resume
 from ..training.learner import ConceptLearner, learner_for, plan_for
 from ..training.plan import Plan
 
-# %% ../../nbs/api/workflows/fit.ipynb #fdda584f
+# %% ../../nbs/api/workflows/fit.ipynb #f26c4075
 @dataclass(frozen=True)
 class Job:
     "A checked plan, and how to train and finish it. `fit` and `extend` each make one."
@@ -53,7 +53,7 @@ class Job:
                 else "There is no checkpoint yet; starting anew."
             )
         check_all_resume(learn.batch_views.done)
-        schedule = learn.fit if settings.preset else learn.fit_one_cycle
+        schedule = learn.fit if settings.authors_training else learn.fit_one_cycle
         schedule(settings.epochs, start_epoch=learn.batch_views.done)
         parts = self.finish(learn.finished_parts())
         return ConceptModel(replace(parts, record={**parts.record, "job": self.identity}))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reproduce']
 
-# %% ../../nbs/api/workflows/reproduce.ipynb #b2492c71
+# %% ../../nbs/api/workflows/reproduce.ipynb #f8f12a11
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ from ..errors import InputError, Problems, unknown
 from ..settings import Settings
 from ..training.plan import check_settings
 from .audit import audit
-from .experiments import EXPERIMENTS, Arm, Experiment, Setup
+from .experiments import EXPERIMENTS, Arm, Experiment, Setup, shortened
 from .extend import extend
 from .study import Ledger, Run, Study, ledger_in
 from concept_geom.workflows.sweep import (
@@ -106,7 +106,7 @@ def _audit(data: ConceptData, encoder: Any, settings: Settings, seed: int, _: Pa
     scores = {f"{key}.{name}": value for key, own in sections.items() for name, value in own["concepts"].items()}
     return {"scores": scores, "concepts": list(data.concepts)}
 
-# %% ../../nbs/api/workflows/reproduce.ipynb #3b962c55
+# %% ../../nbs/api/workflows/reproduce.ipynb #540aec6a
 @dataclass(frozen=True)
 class _Part:
     "One data set of an experiment, with all that was asked of it."
@@ -182,6 +182,7 @@ def reproduce(
         if name not in known:
             raise InputError(unknown(what, name, known))
     chosen, only = EXPERIMENTS[experiment], [only] if isinstance(only, str) else list(only)
+    chosen = replace(chosen, arms=tuple(map(shortened, chosen.arms))) if scale == "small" else chosen
     setups = [s for s in getattr(chosen, scale) if s.data in only] or getattr(chosen, scale)
     problems, parts = Problems(), []
     for setup in setups:
