@@ -2,16 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test lint generated install
+.PHONY: demo test lint generated tutorials docs bench install
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/concept-geom demo
 
-# One thread each suits notebooks that run side by side.
+# One thread each suits tests that run side by side.
 test: $(VENV)/.installed-dev
 	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
-	CONCEPT_GEOM_CACHE=$$cache MPLBACKEND=Agg OMP_NUM_THREADS=1 $(VENV)/bin/nbdev-test --n-workers 2
-	$(VENV)/bin/pytest -q
+	CONCEPT_GEOM_CACHE=$$cache QUICK_TUTORIALS=1 MPLBACKEND=Agg OMP_NUM_THREADS=1 $(VENV)/bin/nbdev-test --n-workers 2
+	OMP_NUM_THREADS=1 $(VENV)/bin/pytest -q --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check
@@ -23,6 +23,23 @@ generated: $(VENV)/.installed-dev
 	$(VENV)/bin/nbdev-export
 	$(VENV)/bin/jupytext --quiet --to md --opt notebook_metadata_filter=-all --output - nbs/index.ipynb \
 		| sed '/^<!-- #.*region.* -->$$/d' | cat -s > README.md
+
+tutorials: $(VENV)/.installed-dev
+	$(VENV)/bin/python scripts/run_notebooks.py nbs/tutorials/*.ipynb nbs/explanations/*.ipynb
+	$(VENV)/bin/nbdev-clean
+
+# nbdev prepares the notebooks in _proc, where the manual joins them.
+docs: $(VENV)/.installed-dev
+	@command -v quarto >/dev/null || { echo "make docs needs Quarto: see https://quarto.org, or conda-forge." >&2; exit 1; }
+	rm -rf _proc _docs
+	$(VENV)/bin/nbdev-proc-nbs
+	cp -r docs CONTRIBUTING.md _proc/
+	quarto render _proc --quiet
+	mv _proc/_docs _docs
+	$(VENV)/bin/python scripts/check_links.py _docs
+
+bench: $(VENV)/.installed-dev
+	$(VENV)/bin/python benchmarks/speed.py $(if $(DATA),--data "$(DATA)") $(ARGS)
 
 install: $(VENV)/.installed-dev
 

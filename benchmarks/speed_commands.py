@@ -49,7 +49,7 @@ def streaming(options, folder):
         "embed": lambda out: ["embed", out, "sprites", "--out", out / "features.npy"],
     }
     for name, arguments in commands.items():
-        peaks, sizes = [], (10_000, 100_000)
+        peaks, sizes = [], (6_000, 60_000)
 
         def run(rows, arguments=arguments, peaks=peaks):
             peaks.append(command_peak(*arguments(folder / str(rows)), "--rows", rows, "--device", options.device))
@@ -58,9 +58,9 @@ def streaming(options, folder):
         cells = (f"{time:.2f} ms a row, {peak:,.0f} MiB" for time, peak in zip((many, few), peaks[::-1]))
         ours, beside = cells
         yield (
-            f"`{name}`, 100,000 rows",
+            f"`{name}`, 60,000 rows",
             ours,
-            f"10,000 rows, {beside}",
+            f"6,000 rows, {beside}",
             f"{peaks[1] / peaks[0]:.2f}× the memory",
             "flat",
         )

@@ -30,12 +30,11 @@ def sprites(other: str, rows: int = 40_000):
 
 # How to read the data, the epochs, and the cells seen per value.
 CASES = {
-    "digit-color": (lambda mnist, seed: cg.read("colored-mnist", root=mnist, seed=seed), 5, 2),
-    "shape-color": (sprites("color"), 16, 2),
+    "digit-color": (lambda mnist, seed: cg.read("colored-mnist", root=mnist, seed=seed), 4, 2),
+    "shape-color": (sprites("color"), 10, 2),
     "shape-x": (sprites("x"), 16, 2),
     "shape-scale": (sprites("scale"), 16, 2),
     "digit-angle": (lambda mnist, seed: turned_digits(mnist, seed, np.arange(-90, 91, 20)), 6, 2),
-    "digit-full-turn": (lambda mnist, seed: turned_digits(mnist, seed, np.arange(0, 360, 36)), 6, 2),
     "all-cells": (lambda mnist, seed: cg.read("colored-mnist", root=mnist, rows=14_000, seed=seed), 5, None),
 }
 

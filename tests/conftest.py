@@ -107,3 +107,11 @@ def browser():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium isn't installed")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
+
+
+@pytest.fixture(scope="session")
+def published(tmp_path_factory):
+    """A folder for each published data set."""
+    import layouts
+
+    return layouts.write_all(tmp_path_factory.mktemp("published"))

@@ -45,25 +45,29 @@ cg.explore(cg.load({str(trained_run)!r}), data)"""
     page.set_default_timeout(120_000)
     expect.set_options(timeout=120_000)
     page.goto(lab)
-    expect(page.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute("data-status", "idle")
-    page.locator(".jp-Cell .cm-content").first.click()
-    page.keyboard.press("Control+Enter")
+    expect(page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
+    page.get_by_role("menuitem", name="Run", exact=True).click()
+    page.locator(".lm-Menu [data-command='runmenu:run-all']").click()
 
     explorer = page.locator(".concept-geom-explorer")
     images, plot = explorer.locator(".widget-html img"), explorer.locator("img.widget-image").last
     expect(images).to_have_count(7)
     expect(page.locator("img[alt^='A still picture']")).to_be_hidden()
 
-    def move_slider(key):
-        before = explorer.inner_text(), plot.get_attribute("src")
-        track = explorer.locator(".noUi-base").bounding_box()
-        page.mouse.click(track["x"] + key * track["width"], track["y"] + track["height"] / 2)
-        expect(explorer).not_to_have_text(before[0], use_inner_text=True)
-        expect(plot).not_to_have_attribute("src", before[1])
-        return [image.get_attribute("src") for image in images.all()], explorer.inner_text()
+    expect(explorer).to_contain_text("image 0 as it is")
 
-    (small, _), (large, text) = move_slider(0.02), move_slider(0.98)
-    assert small[0] == large[0] and not set(small[1:]) & set(large[1:]) and "with scale: 0.99" in text
+    def drag_slider(share, reached):
+        before, track = plot.get_attribute("src"), explorer.locator(".noUi-base").bounding_box()
+        explorer.locator(".noUi-handle").hover()
+        page.mouse.down()
+        page.mouse.move(track["x"] + share * track["width"], track["y"] + track["height"] / 2, steps=3)
+        page.mouse.up()
+        expect(explorer).to_contain_text(f"with scale: {reached}. ")
+        expect(plot).not_to_have_attribute("src", before)
+        return [image.get_attribute("src") for image in images.all()]
+
+    large, small = drag_slider(1.1, "1"), drag_slider(-0.1, "0.61")
+    assert small[0] == large[0] and not set(small[1:]) & set(large[1:])
     page.screenshot(path=tmp_path / "live.png")
 
     # Without its kernel, the saved notebook shows the still picture.

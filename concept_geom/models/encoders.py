@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DEFAULT_PRETRAINED', 'Encoder', 'build_network', 'make_encoder']
 
-# %% ../../nbs/api/models/encoders.ipynb #b724fae9
+# %% ../../nbs/api/models/encoders.ipynb #67956660
 import json
 import os
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from ..data.inputs import Inputs
 from ..data.pixels import Preprocessing
 from ..errors import InputError, unknown
 from .devices import evaluating
-from .networks import as_vectors, small_cnn
+from .networks import as_vectors, resnet, small_cnn
 from .pretrained import Pretrained, build_hf, build_timm, fetch_hf, fetch_timm
 
 # %% ../../nbs/api/models/encoders.ipynb #880f4c53
@@ -63,21 +63,11 @@ class Encoder(nn.Module):
                 "Set --size to the size that it expects."
             ) from error
 
-# %% ../../nbs/api/models/encoders.ipynb #98960fd2
-def _resnet(depth: int, channels: int = 3) -> nn.Module:
-    from torchvision import models
-
-    network = {18: models.resnet18, 50: models.resnet50}[depth](zero_init_residual=True)
-    network.fc = nn.Identity()
-    if channels != 3:
-        network.conv1 = nn.Conv2d(channels, 64, 7, 2, 3, bias=False)
-    return network
-
-
+# %% ../../nbs/api/models/encoders.ipynb #862a7cd7
 _BUILDERS: dict[str, Callable[..., nn.Module]] = {
     "identity": nn.Identity,
     "small": small_cnn,
-    "resnet": _resnet,
+    "resnet": resnet,
     "timm": build_timm,
     "hf": build_hf,
 }

@@ -27,7 +27,7 @@ from ..workflows.audit import Audit
 from ..workflows.audit_scores import Findings
 from ..workflows.browsing import Gallery, answers_in_cell
 
-# %% ../../nbs/api/views/explorer.ipynb #3a035360
+# %% ../../nbs/api/views/explorer.ipynb #86a60990
 _STYLE = {"description_width": "initial"}
 
 
@@ -83,8 +83,10 @@ class ModelExplorer(Explorer):
         self._update()
 
     def _edit(self, name: str, change: Any) -> None:
-        if not self.resetting:
-            concept = self.concepts[name]
+        concept = self.concepts[name]
+        # The browser rounds a slider's value to its step and sends that back, which is no edit.
+        rounding = not concept.categorical and abs(change["new"] - change["old"]) < 0.51 * change["owner"].step
+        if not self.resetting and not rounding:
             self.edits[name] = concept.classes[change["new"]] if concept.categorical else change["new"]
             self._update()
 

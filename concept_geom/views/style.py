@@ -91,7 +91,7 @@ def number(value: Any) -> str:
         return "–" if value is None else str(value)
     return f"{value:.3f}" if abs(value) < 1000 and (abs(value) >= 0.01 or not value) else f"{value:.3g}"
 
-# %% ../../nbs/api/views/style.ipynb #b87d1935
+# %% ../../nbs/api/views/style.ipynb #3941cdb1
 _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
@@ -131,7 +131,7 @@ _compiled = functools.cache(_TEMPLATES.from_string)
 
 
 def render(body: str, title: str | None = None, **values: Any) -> str:
-    "Fill a template, which may call `table(rows)` and `cards(pictures with lines)`. With a title, it becomes a whole page."
+    "Fill a template, which may call `table(rows)` and `cards(items)`. With a title, it becomes a whole page."
     body = "{% from 'table' import table, cards %}" + body
     source = "{% extends 'page' %}{% block body %}" + body + "{% endblock %}" if title else body
     return _compiled(source).render(title=title, **values)

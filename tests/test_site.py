@@ -1,0 +1,16 @@
+"""The check that `make docs` ends with."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+
+def test_the_link_check_names_each_broken_link_and_no_other(tmp_path):
+    good = ["b.html#here", "#top", "https://example.org/x", "./"]
+    bad = ["c.html", "b.html#there", "notes.md"]
+    (tmp_path / "index.html").write_text("".join(f'<a href="{link}">' for link in good + bad))
+    (tmp_path / "b.html").write_text('<h2 id="here">')
+    (tmp_path / "notes.md").write_text("copied, but not rendered")
+    script = Path(__file__).parents[1] / "scripts/check_links.py"
+    done = subprocess.run([sys.executable, script, tmp_path], capture_output=True, text=True)
+    assert done.returncode == 1 and done.stderr.splitlines()[1:] == [f"index.html: {link}" for link in bad]

@@ -1,0 +1,73 @@
+"""Sweeps and experiments."""
+
+import json
+import os
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from torch import nn
+
+import concept_geom as cg
+from concept_geom.workflows.experiments import EXPERIMENTS
+
+pytestmark = pytest.mark.filterwarnings("ignore::concept_geom.errors.ConceptWarning")
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_every_paper_scale_configuration_runs_on_small_files(name, published, monkeypatch):
+    """A tiny encoder stands in for the ResNets, unless PAPER_ENCODERS is set, which takes some minutes."""
+    experiment, options = EXPERIMENTS[name], {"epochs": 1, "size": 16, "batch_size": 16}
+    setups = [
+        replace(
+            setup, per_value=setup.per_value[1:2], train_rows=70, rows=300 if setup.data == "sprites" else setup.rows
+        )
+        for setup in experiment.paper
+    ]
+    monkeypatch.setitem(EXPERIMENTS, name, replace(experiment, paper=tuple(setups)))
+    if experiment.kind == "audit" or "PAPER_ENCODERS" not in os.environ:
+        options["encoder"] = nn.Sequential(nn.Conv2d(3, 8, 4, 4), nn.Flatten())
+    study = cg.reproduce(name, "paper", published, rows=60 if experiment.kind == "train" else None, **options)
+    assert len(study.runs) == len(setups) * max(1, len(experiment.arms))
+    for run in study.runs:
+        assert set(run.get("paper", {})) <= set(run["scores"]) and any(run["scores"].values())
+
+
+def test_reproduce_lists_its_experiments_and_prints_the_paper_beside_ours(cli, published, tmp_path):
+    assert list(cli("reproduce", "--json").json["experiments"]) == list(EXPERIMENTS)
+    flags = ["--root", published, "--only", "set 1, sum", "--seeds", "0,1", "--rows", 80, "--epochs", 1]
+    outcome = cli("reproduce", "rotated-mnist", *flags, "--out", tmp_path)
+    assert (
+        outcome.code == 0 and "(paper 0.63)" in outcome.out and "±" in outcome.out and "Unlike the paper" in outcome.out
+    )
+    assert pd.read_csv(tmp_path / "results.csv").seed.tolist() == [0, 1]
+
+
+def test_a_sweep_from_the_command_line(cli, photos, tmp_path):
+    command = ["sweep", photos / "labels.csv", "-c", "color", "-c", "x", "--embeddings", photos / "embeddings.npy"]
+    command += ["--seen-per-value", "2,3", "--method", "heads,expansion", "--epochs", 2, "--out", tmp_path, "--json"]
+    runs = cli(*command).json["runs"]
+    assert [(run["method"], run["share"]) for run in runs] == [
+        (m, s) for m in ("heads", "expansion") for s in (0.5, 0.75)
+    ]
+    assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 8
+
+    again = cli(*command)
+    assert again.json["runs"] == runs and "epoch" not in again.err
+    assert "--overwrite" in cli(*command, "--epochs", 3).err
+    assert json.loads((tmp_path / "sweep.json").read_bytes())["runs"] == runs
+
+
+def test_an_interrupted_sweep_keeps_its_finished_runs(three_kinds, tmp_path):
+    data, calls = cg.read(three_kinds[0], ["animal", "size"], embeddings=three_kinds[1]), []
+
+    def mine(data, seed):
+        calls.append(len(data.rows("train")))
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return cg.fit(data, epochs=1, seed=seed)
+
+    with pytest.raises(KeyboardInterrupt):
+        cg.sweep(data, [2, 3], mine, out=tmp_path)
+    assert cg.sweep(data, [2, 3], mine, out=tmp_path).table.seen_per_value.tolist() == [2, 3]
+    assert len(calls) == 3 and len(set(calls)) == 1
