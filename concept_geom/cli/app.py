@@ -23,7 +23,7 @@ from .printing import printable
 from ..errors import ConceptWarning, InputError, TrainingError
 from ..processes import rank, refuse_several
 
-# %% ../../nbs/api/cli/app.ipynb #e5395903
+# %% ../../nbs/api/cli/app.ipynb #c6bf7952
 app = typer.Typer(
     help="Shape, audit and repair latent spaces in which each concept has its own orthogonal axes.",
     no_args_is_help=True,
@@ -31,6 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+_command: Any
 for _command in (shaping.demo, shaping.train, using.evaluate, using.predict, using.embed, using.edit, shaping.extend):
     app.command()(_command)
 app.command(context_settings={"allow_extra_args": True})(auditing.audit)

@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['label_gap', 'rnc_loss', 'supcon_loss']
 
-# %% ../../nbs/api/geometry/losses.ipynb #5f286038
-import math
+# %% ../../nbs/api/geometry/losses.ipynb #f2ae5f24
 from collections.abc import Callable
 from functools import partial
 

@@ -18,7 +18,7 @@ from ..errors import listing
 from ..models.concept_model import ConceptModel
 from .style import data_uri, number, render, word
 
-# %% ../../nbs/api/views/displays.ipynb #652f5dc3
+# %% ../../nbs/api/views/displays.ipynb #71546eaf
 Card = tuple[str | None, list[str]]  # a picture's address, and the lines below it
 
 
@@ -33,10 +33,11 @@ def labels_of(data: ConceptData, row: int) -> dict[str, Any]:
 
 def row_cards(data: ConceptData, rows: Iterable[int]) -> list[Card]:
     "Each row's image and labels. A vector goes by its name."
-    cards = []
+    cards: list[Card] = []
     for row in rows:
         picture, name = data.inputs.thumbnail(row), data.inputs.names[row] if data.inputs.names else f"row {row}"
-        cards.append((picture and data_uri(picture), [name] * (not picture) + label_lines(labels_of(data, row))))
+        lines = label_lines(labels_of(data, row))
+        cards.append((data_uri(picture), lines) if picture else (None, [name, *lines]))
     return cards
 
 
@@ -60,7 +61,8 @@ def data_display(data: ConceptData) -> str:
 
 def model_display(model: ConceptModel) -> str:
     record, rows = model.parts.record, [["concept", "kind", "values", "axes", "encoder", "in validation"]]
-    kept = next((row for row in record.get("history", []) if row["epoch"] == record["selection"]["epoch"]), {})
+    history = record.get("history", [])
+    kept: dict[str, Any] = next((row for row in history if row["epoch"] == record["selection"]["epoch"]), {})
     for place, branch in enumerate(model.parts.branches, 1):
         encoder = branch.encoder.recipe["name"] + f", branch {place}" * (len(model.branches) > 1)
         for concept in (model.concepts[name] for name in branch.pool.dims):

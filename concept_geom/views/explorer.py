@@ -27,7 +27,7 @@ from ..workflows.audit import Audit
 from ..workflows.audit_scores import Findings
 from ..workflows.browsing import Gallery, answers_in_cell
 
-# %% ../../nbs/api/views/explorer.ipynb #86a60990
+# %% ../../nbs/api/views/explorer.ipynb #4336a1f9
 _STYLE = {"description_width": "initial"}
 
 
@@ -87,6 +87,7 @@ class ModelExplorer(Explorer):
         # The browser rounds a slider's value to its step and sends that back, which is no edit.
         rounding = not concept.categorical and abs(change["new"] - change["old"]) < 0.51 * change["owner"].step
         if not self.resetting and not rounding:
+            self.edits.pop(name, None)  # the newest edit comes last, to be undone if it fails
             self.edits[name] = concept.classes[change["new"]] if concept.categorical else change["new"]
             self._update()
 

@@ -19,7 +19,7 @@ from PIL import Image, ImageDraw
 from .plots import plot_images
 from .style import COLORS, data_uri, png
 
-# %% ../../nbs/api/views/panels.ipynb #2729c8f5
+# %% ../../nbs/api/views/panels.ipynb #701053b9
 def _encoded(image: Image.Image) -> bytes:
     image.save(file := io.BytesIO(), "PNG", compress_level=1)
     return file.getvalue()
@@ -32,7 +32,8 @@ class MarkedPlot(widgets.Image):
         super().__init__(format="png", layout={"width": f"{size[0] * 84:.0f}px", "object_fit": "contain"})
         drawn: list[Axes] = []
         self.background = Image.open(io.BytesIO(png(lambda ax: drawn.append(draw(ax)), size))).convert("RGB")
-        self.to_pixels, self.marked = drawn[0].transData.frozen(), self.background
+        self.to_pixels: Any = drawn[0].transData.frozen()
+        self.marked = self.background
         self.points: list[list[float]] = []
 
     def mark(self, start: Sequence[float], end: Sequence[float]) -> None:
@@ -46,7 +47,7 @@ class MarkedPlot(widgets.Image):
                 pen.ellipse([x - radius, y - radius, x + radius, y + radius], fill, "black", 2)
             self.value = _encoded(self.marked)
 
-# %% ../../nbs/api/views/panels.ipynb #c294d4b3
+# %% ../../nbs/api/views/panels.ipynb #0d34610d
 class Explorer(widgets.VBox):
     "Controls, plots and images, with a still picture for where widgets don't run."
 
@@ -63,9 +64,10 @@ class Explorer(widgets.VBox):
         pictures, captions = self.shown
         lines = max((caption.count("\n") for caption in captions), default=0)
         size = (1.4 * len(pictures), 1.8 + 0.15 * lines)
-        strips = [Image.open(io.BytesIO(png(lambda ax: plot_images(pictures, captions, ax), size)))] if pictures else []
         plots = [plot.marked for plot in self.plots]
-        rows = [row for row in (strips, *(plots[start : start + 3] for start in range(0, len(plots), 3))) if row]
+        rows = [plots[start : start + 3] for start in range(0, len(plots), 3)]
+        if pictures:
+            rows.insert(0, [Image.open(io.BytesIO(png(lambda ax: plot_images(pictures, captions, ax), size)))])
         width, top = max(sum(part.width for part in row) for row in rows), 0
         sheet = Image.new("RGB", (width, sum(row[0].height for row in rows)), "white")
         for row in rows:
