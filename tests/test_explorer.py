@@ -29,8 +29,8 @@ def lab(tmp_path):
         details = json.loads(next((tmp_path / "state").glob("jpserver-*.json")).read_text())
         yield f"{details['url']}lab/tree/explore.ipynb?token={details['token']}"
     finally:
-        server.terminate()
-        server.wait(30)
+        server.kill()  # a polite stop hangs on a kernel that is still starting; kernels end with their parent
+        server.wait()
 
 
 def test_a_moved_slider_changes_the_pictures(browser, lab, photos, trained_run, tmp_path):
@@ -79,3 +79,4 @@ cg.explore(cg.load({str(trained_run)!r}), data)"""
     page.goto(lab)
     expect(page.locator("img[alt^='A still picture']")).to_be_visible()
     page.screenshot(path=tmp_path / "still.png")
+    page.close()

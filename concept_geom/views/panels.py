@@ -47,7 +47,7 @@ class MarkedPlot(widgets.Image):
                 pen.ellipse([x - radius, y - radius, x + radius, y + radius], fill, "black", 2)
             self.value = _encoded(self.marked)
 
-# %% ../../nbs/api/views/panels.ipynb #0d34610d
+# %% ../../nbs/api/views/panels.ipynb #3a79ed5d
 class Explorer(widgets.VBox):
     "Controls, plots and images, with a still picture for where widgets don't run."
 
@@ -55,6 +55,8 @@ class Explorer(widgets.VBox):
         self.plots, self.images, self.still_class = plots, widgets.HTML(), f"still-{uuid.uuid4().hex}"
         self.shown: tuple[list[Image.Image | None], list[str]] = [], []  # the images and their captions
         rule = widgets.HTML(f"<style>.{self.still_class} {{ display: none }}</style>", layout={"display": "none"})
+        for control in controls:
+            control.layout.margin = "2px 24px 2px 0"  # or a name would seem to belong to the control before it
         rows = [widgets.Box(row, layout={"flex_flow": "row wrap"}) for row in (controls, plots)]
         super().__init__([rule, rows[0], self.images, rows[1]])
         self.add_class("concept-geom-explorer")
