@@ -41,4 +41,4 @@ website:
           - docs/speed.md
           - CONTRIBUTING.md
       - section: API reference
-        contents: api
+        contents: api/*

@@ -1,8 +1,19 @@
-"""The check that `make docs` ends with."""
+"""What `make docs` relies on."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
+
+import nbformat
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_a_title_cell_holds_nothing_that_the_site_would_drop():
+    notebooks = [path for path in ROOT.glob("nbs/**/*.ipynb") if ".ipynb_checkpoints" not in path.parts]
+    titles = {path: nbformat.read(path, 4).cells[0].source for path in notebooks}
+    assert titles and not [path for path, text in titles.items() if not re.fullmatch(r"# .*(\n\n> .*)?", text)]
 
 
 def test_the_link_check_names_each_broken_link_and_no_other(tmp_path):
@@ -11,6 +22,6 @@ def test_the_link_check_names_each_broken_link_and_no_other(tmp_path):
     (tmp_path / "index.html").write_text("".join(f'<a href="{link}">' for link in good + bad))
     (tmp_path / "b.html").write_text('<h2 id="here">')
     (tmp_path / "notes.md").write_text("copied, but not rendered")
-    script = Path(__file__).parents[1] / "scripts/check_links.py"
+    script = ROOT / "scripts/check_links.py"
     done = subprocess.run([sys.executable, script, tmp_path], capture_output=True, text=True)
     assert done.returncode == 1 and done.stderr.splitlines()[1:] == [f"index.html: {link}" for link in bad]
