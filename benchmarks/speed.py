@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import speed_commands
+import speed_explorer
 import speed_losses
 import speed_training
 import torch
@@ -24,6 +25,7 @@ PARTS = {
     "audit": speed_commands.audit,
     "streaming": speed_commands.streaming,
     "start": speed_commands.start,
+    "explorer": speed_explorer.explorer,
 }
 
 

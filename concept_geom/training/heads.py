@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['start_head']
 
-# %% ../../nbs/api/training/heads.ipynb #26e3ebdb
+# %% ../../nbs/api/training/heads.ipynb #068f7ed1
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,12 +13,12 @@ from torch.nn.functional import normalize
 
 from ..data.batches import class_sample
 from ..data.inputs import Reader
-from ..geometry.decoders import fit_logistic
+from ..geometry.decoders import affordable_rows, fit_logistic
 from ..geometry.pooling import OrthogonalPooling
 from ..models.networks import Head
 from .plan import Plan
 
-# %% ../../nbs/api/training/heads.ipynb #36d31f14
+# %% ../../nbs/api/training/heads.ipynb #de2ed73f
 _PENALTIES = (1.0, 100.0)
 _MARGIN = 9  # between the two best logits, since a mix of two classes could lie nearest to a third
 _RADIUS = 14  # ten temperatures between classes, so that only rows that the probe gets wrong pull on the rest
@@ -28,7 +28,7 @@ def _tuned_probe(plan: Plan, name: str, read: Reader, head: Head) -> dict[str, T
     "The probe of the lightest penalty among those that do best on the validation rows."
     codes = plan.data.codes_for({name: plan.concepts[name]})[:, 0]
     count, width = len(plan.concepts[name].classes), len(head.mean)
-    most = int(np.clip(5e9 / count / (width + 150), 4 * count, 2**25 / width))
+    most = min(affordable_rows(count, width), 2**25 // width)
     train, valid = (rows[class_sample(codes[rows], most)] for rows in map(plan.data.rows, ("train", "valid")))
     valid = valid[codes[valid] >= 0] if (codes[valid] >= 0).any() else train
     fitted, held = (((read(rows) - head.mean) / head.scale).numpy() for rows in (train, valid))

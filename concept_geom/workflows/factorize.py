@@ -6,7 +6,7 @@
 __all__ = ['read_labeled', 'sample_of', 'GridFeatures', 'cells_to_collect', 'named_groups', 'why_unidentifiable', 'Factorization',
            'factorize']
 
-# %% ../../nbs/api/workflows/factorize.ipynb #fa663c53
+# %% ../../nbs/api/workflows/factorize.ipynb #2161a3f7
 from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
 from itertools import combinations
@@ -33,9 +33,10 @@ from ..data.table import read_table
 from ..errors import InputError, bullets, listing, unknown
 from ..geometry.classifiers import ADDITIVE_RULES, Evidence, Rule, fit_probe
 from ..geometry.coverage import candidate_cells, collect_next, identifiable, separate_groups
+from ..geometry.decoders import affordable_rows
 from ..geometry.factorization import CellSums, fit_additive
 
-# %% ../../nbs/api/workflows/factorize.ipynb #afbaa262
+# %% ../../nbs/api/workflows/factorize.ipynb #1bb134ac
 def read_labeled(labels: Any, concepts: Sequence[str] | None, options: ReadOptions) -> ConceptData:
     "Read for an audit. By default every column is a concept, but for the split, groups, IDs and images."
     labels = pd.DataFrame(labels) if isinstance(labels, Mapping) else labels
@@ -85,7 +86,7 @@ class GridFeatures:
         "A probe per concept, on as many rows of each level as time allows."
         rules = []
         for levels, size in zip(self.grid.cells[self.grid.places].T, self.grid.sizes):
-            most = min(self.most_rows, max(4 * size, int(self.effort * 5e9 / size / (self.vectors.shape[0] + 150))))
+            most = min(self.most_rows, affordable_rows(size, self.vectors.shape[0], self.effort))
             rows, weights = class_sample(np.where(mask, levels, np.nan), most, self.seed), None
             if balance_cells:
                 weights = 1 / self.grid.count(rows)[self.grid.places[rows]]
