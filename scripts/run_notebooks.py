@@ -14,6 +14,8 @@ def lasting(output: nbformat.NotebookNode) -> bool:
     """A widget needs its kernel, and leaves a still picture. fastai's bars and tables repeat the epochs' lines."""
     data = output.get("data", {})
     page = data.get("text/html", "")
+    if "FutureWarning: `torch.jit" in output.get("text", ""):  # from importing fastai
+        return False
     return WIDGET not in data and not any(mark in page for mark in ("<progress", "progress {", "<th>train_loss</th>"))
 
 

@@ -22,7 +22,7 @@ from ..concepts import Concept
 from ..models.scoring import Scored
 from .style import COLORS, SEQUENTIAL, axes_or_new, label_grid, plain, series_style, with_unit, word
 
-# %% ../../nbs/api/views/plots.ipynb #327fdfd6
+# %% ../../nbs/api/views/plots.ipynb #f0c85fc0
 def _commonest(codes: np.ndarray, most: int) -> np.ndarray:
     classes, counts = np.unique(codes[codes >= 0].astype(int), return_counts=True)
     return np.sort(classes[np.argsort(-counts, kind="stable")[:most]])
@@ -44,11 +44,15 @@ def plot_subspace(
     rows = rows[:: -(-len(rows) // 3000) or 1]
     points, codes = z.numpy()[rows] if flat else np.c_[codes, z.numpy()][rows], codes[rows]
     if concept.categorical:
+        named, name_size = list[np.ndarray](), np.ptp(points, axis=0) * [0.12, 0.035] if len(points) else 0
+        box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
         for place, index in enumerate(_commonest(codes, 20)):
             own = points[codes == index]
             ax.scatter(own[:, 0], own[:, 1], s=9, alpha=0.55, linewidths=0, **series_style(place))
-            box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
-            ax.annotate(plain(concept.classes[index], 14), tuple(np.median(own, 0)), fontsize=8, ha="center", bbox=box)
+            middle = np.median(own, 0)
+            if not any((abs(middle - other) < name_size).all() for other in named):  # or neither could be read
+                named.append(middle)
+                ax.annotate(plain(concept.classes[index], 14), tuple(middle), fontsize=8, ha="center", bbox=box)
     elif flat:
         dots = ax.scatter(points[:, 0], points[:, 1], c=codes, s=9, cmap="twilight" if concept.period else SEQUENTIAL)
         ax.figure.colorbar(dots, ax=ax, label=with_unit(concept))
