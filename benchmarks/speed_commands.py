@@ -1,5 +1,6 @@
 """Whole commands, each in a process of its own."""
 
+import os
 import subprocess
 import sys
 from functools import partial
@@ -26,6 +27,7 @@ def write_embeddings(folder, rows=1_000_000, width=768):
         noisy = (u[first[p]] + v[second[p]] + random.standard_normal((len(p), width), np.float32) for p in parts)
         write_rows(file, rows, noisy)
     pd.DataFrame({"a": first, "b": second}).to_csv(folder / "labels.csv", index=False)
+    os.sync()  # or the first repeat would share the machine with the writing
 
 
 def audit(options, folder):

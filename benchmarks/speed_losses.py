@@ -40,7 +40,8 @@ def losses(options, _):
     )
 
     half, full = batch(2048, 1), batch(4096, 1)
-    small, large = interleaved(options.repeats, *(lambda b=b: cg.rnc_loss(*b).backward() for b in (half, full)))
+    works = [lambda b=b: cg.rnc_loss(*b).backward() for b in (half, full)]
+    small, large = interleaved(1 + 2 * options.repeats, *works)[:, 1:]
     bound = 4 * math.log(4096) / math.log(2048)
     yield "RnC, n = 4,096", seconds(large), f"n = 2,048, {seconds(small)}", ratio(large / small), f"≤ {bound:.2f}×"
     call = "cg.rnc_loss(torch.randn({0}, 1, requires_grad=True), torch.rand({0})).backward()"

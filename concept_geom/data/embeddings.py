@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Vectors', 'load_vectors', 'matched']
 
-# %% ../../nbs/api/data/embeddings.ipynb #ff067ddf
+# %% ../../nbs/api/data/embeddings.ipynb #29ba6b28
 import os
 import pickle
 import zipfile
@@ -23,12 +23,13 @@ from safetensors.torch import load_file
 
 from ..concepts import label_key
 from .cache import take_rows
-from .inputs import Inputs, Reader, chunks, content_hash, in_threads
+from .inputs import Inputs, Reader, chunks, content_hash
 from .numerals import read_numerals
 from .pixels import Preprocessing
 from .table import Table, read_table
 from ..errors import InputError, bullets, listing
 from ..limits import check_limit
+from ..processes import in_threads
 
 # %% ../../nbs/api/data/embeddings.ipynb #10b3765d
 class Vectors(Inputs):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Images', 'image_columns', 'images_of', 'images_in']
 
-# %% ../../nbs/api/data/images.ipynb #873508d6
+# %% ../../nbs/api/data/images.ipynb #e5b2fd99
 import os
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ import torch
 from PIL import Image
 
 from .cache import cached, digest, lookup, take_rows
-from .inputs import Inputs, Reader, chunks, content_hash, in_threads, thread_count
+from .inputs import Inputs, Reader, chunks, content_hash
 from concept_geom.data.pixels import (
     IMAGE_SUFFIXES,
     Preprocessing,
@@ -30,6 +30,7 @@ from concept_geom.data.pixels import (
 )
 from .table import Table
 from ..errors import InputError, bullets, listing
+from ..processes import in_threads, thread_count
 from ..progress import track
 
 # %% ../../nbs/api/data/images.ipynb #a4b53eb2

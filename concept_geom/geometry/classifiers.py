@@ -16,7 +16,7 @@ from scipy import linalg
 from .decoders import fit_logistic
 from .factorization import AdditiveFit, CellSums
 
-# %% ../../nbs/api/geometry/classifiers.ipynb #11e741dc
+# %% ../../nbs/api/geometry/classifiers.ipynb #3ed626b7
 @dataclass(frozen=True)
 class Rule:
     "The level of highest score wins."
@@ -27,7 +27,9 @@ class Rule:
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         parts = np.array_split(features, max(1, len(features) * max(self.weight.shape) // 2**23))
-        return np.concatenate([((part - self.origin) @ self.weight.T + self.bias).argmax(1) for part in parts])
+        weight = self.weight.astype(np.float64, copy=False)  # has digits to spare for a far origin
+        bias = self.bias - weight @ self.origin
+        return np.concatenate([(part @ weight.T + bias).argmax(1) for part in parts])
 
     def among(self, levels: np.ndarray, size: int) -> "Rule":
         "The same rule, with its levels numbered as `levels` of `size`. The others never win."
@@ -63,7 +65,7 @@ class Evidence:
 def _scatter(deviations: np.ndarray) -> np.ndarray:
     return deviations.T @ deviations / len(deviations)
 
-# %% ../../nbs/api/geometry/classifiers.ipynb #01c3fddd
+# %% ../../nbs/api/geometry/classifiers.ipynb #581850d1
 def projection(evidence: Evidence) -> list[Rule]:
     return [Rule(evidence.fit.mean, u, -np.square(u).sum(1) / 2) for u in evidence.fit.vectors]
 
@@ -87,11 +89,13 @@ def whitened(evidence: Evidence) -> list[Rule]:
 
 def fit_probe(features: np.ndarray, levels: np.ndarray, size: int, weights: np.ndarray | None = None) -> Rule:
     "Logistic regression on standardized features. A level without rows never wins."
-    mean, spread = features.mean(0, dtype=np.float64), features.std(0, dtype=np.float64)
+    centered = features - (mean := features.mean(0, dtype=np.float64))
+    spread = np.sqrt(np.einsum("nd,nd->d", centered, centered) / len(centered))
     spread = np.where(spread > 1e-7 * spread.max(), spread, np.inf)
     weight, bias, present = np.zeros((1, len(mean))), np.zeros(1), np.unique(levels)
     if len(present) > 1:
-        weight, bias = fit_logistic(((features - mean) / spread).astype(np.float32), levels, weights, steps=100)
+        standardized = np.divide(centered, spread, out=np.empty(centered.shape, np.float32))
+        weight, bias = fit_logistic(standardized, levels, weights, steps=100)
     return Rule(mean, weight / spread, bias).among(present, size)
 
 # %% ../../nbs/api/geometry/classifiers.ipynb #df329e66

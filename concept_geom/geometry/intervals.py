@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['accuracy_intervals', 'shuffled_accuracy', 'geometry_scores', 'geometry_spread_and_control']
 
-# %% ../../nbs/api/geometry/intervals.ipynb #597a6caa
+# %% ../../nbs/api/geometry/intervals.ipynb #08104027
 from collections.abc import Sequence
 
 import numpy as np
 
 from .factorization import CellSums, fit_additive, orthogonality, r_squared
+from ..processes import in_threads
 
 # %% ../../nbs/api/geometry/intervals.ipynb #98be5e4e
 def accuracy_intervals(right: np.ndarray, units: np.ndarray, seed: int, repeats: int = 300) -> np.ndarray:
@@ -28,7 +29,7 @@ def shuffled_accuracy(predicted: np.ndarray, levels: np.ndarray) -> float:
     size = max(predicted.max(), levels.max()) + 1
     return float(np.bincount(predicted, minlength=size) @ np.bincount(levels, minlength=size) / len(levels) ** 2)
 
-# %% ../../nbs/api/geometry/intervals.ipynb #cda7ee9d
+# %% ../../nbs/api/geometry/intervals.ipynb #413fdd73
 def geometry_scores(sums: CellSums, sizes: Sequence[int], ridge: float = 0) -> np.ndarray:
     "r2, r2_cells, mean_abs_cos and mean_cos."
     fit = fit_additive(sums, sizes, ridge)
@@ -48,5 +49,7 @@ def geometry_spread_and_control(
         return geometry_scores(CellSums.of(cells, origin, [(features, *chunk)]), sizes, ridge=1e-7)
 
     repeats = 40 if sum(sizes) <= 2000 else 8
-    resampled = [scores(places, random.exponential(size=units.max() + 1)[units]) for _ in range(repeats)]
+    weights = random.exponential(size=(repeats, units.max() + 1))
+    shares = np.array_split(weights, 2 if sum(sizes) <= 2000 else 1)  # each holds a fit of its own
+    resampled = np.concatenate(in_threads(lambda share: [scores(places, own[units]) for own in share], shares))
     return np.std(resampled, axis=0, ddof=1), scores(random.permutation(places))

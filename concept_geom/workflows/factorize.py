@@ -6,7 +6,7 @@
 __all__ = ['read_labeled', 'sample_of', 'GridFeatures', 'cells_to_collect', 'named_groups', 'why_unidentifiable', 'Factorization',
            'factorize']
 
-# %% ../../nbs/api/workflows/factorize.ipynb #2161a3f7
+# %% ../../nbs/api/workflows/factorize.ipynb #a3cb0a45
 from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
 from itertools import combinations
@@ -26,7 +26,7 @@ from ..data.dataset import ConceptData
 from ..data.embeddings import Vectors, load_vectors
 from ..data.grid import Grid
 from ..data.images import image_columns
-from ..data.inputs import chunks, in_threads
+from ..data.inputs import chunks
 from ..data.reading import read_for
 from ..data.sources import ReadOptions, describe_faults, refuse_faults
 from ..data.table import read_table
@@ -35,6 +35,7 @@ from ..geometry.classifiers import ADDITIVE_RULES, Evidence, Rule, fit_probe
 from ..geometry.coverage import candidate_cells, collect_next, identifiable, separate_groups
 from ..geometry.decoders import affordable_rows
 from ..geometry.factorization import CellSums, fit_additive
+from ..processes import in_threads
 
 # %% ../../nbs/api/workflows/factorize.ipynb #1bb134ac
 def read_labeled(labels: Any, concepts: Sequence[str] | None, options: ReadOptions) -> ConceptData:
