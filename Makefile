@@ -51,5 +51,5 @@ $(VENV)/.installed: settings.ini | $(VENV)/bin/pip
 	touch $@
 
 $(VENV)/.installed-dev: settings.ini | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --quiet --editable '.[hf,onnx,baselines,datasets,dev]'
+	$(VENV)/bin/pip install --quiet $(PIP_FLAGS) --editable '.[hf,onnx,baselines,datasets,dev]'
 	touch $@ $(VENV)/.installed

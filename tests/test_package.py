@@ -81,7 +81,9 @@ def test_public_names_load_and_are_documented(name):
 
 def test_a_built_wheel_trains_from_another_folder(tmp_path):
     source = shutil.copytree(
-        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "nbs", "runs", "build", "*.egg-info")
+        ROOT,
+        tmp_path / "source",
+        ignore=shutil.ignore_patterns(".*", "_proc", "_docs", "nbs", "runs", "build", "*.egg-info"),
     )
     subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, source], check=True, capture_output=True)
     install = [
