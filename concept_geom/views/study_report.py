@@ -15,7 +15,7 @@ from .study_plots import SWEEP_SCORES, plot_against_share, plot_cells, plot_stab
 from .style import Rows, data_uri, number, png, render
 from ..workflows.study import Run, Study
 
-# %% ../../nbs/api/views/study_report.ipynb #4a888598
+# %% ../../nbs/api/views/study_report.ipynb #add6e33d
 _CAPTIONS = {
     "Spearman or V, on each concept's axes (a baseline's best subspace)": ("spearman", "v_score"),
     "Spearman or V, on a baseline's whole feature (the paper's scoring)": ("spearman_whole", "v_score_whole"),
@@ -80,7 +80,10 @@ def study_tables(study: Study) -> dict[str, Rows]:
 def study_notes(study: Study) -> list[str]:
     seeds = sorted({run["seed"] for run in study.runs})
     spread = f"Means of seeds {', '.join(map(str, seeds))}, ± their standard deviation."
-    return [spread if len(seeds) > 1 else f"One run each, with seed {seeds[0]}.", *study.notes]
+    notes = [spread if len(seeds) > 1 else f"One run each, with seed {seeds[0]}.", *study.notes]
+    if any(run["scores"].get("sim", 0) is None for run in study.runs):
+        notes.append("A dash for sim: a concept was learned too poorly for an edit to reach all of its labels.")
+    return notes
 
 # %% ../../nbs/api/views/study_report.ipynb #d5964d32
 _BODY = """
