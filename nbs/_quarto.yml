@@ -9,6 +9,7 @@ format:
     theme: cosmo
     css: styles.css
     toc: true
+    code-overflow: wrap
     html-math-method: mathml
     grid:
       body-width: 900px
@@ -41,4 +42,20 @@ website:
           - docs/speed.md
           - CONTRIBUTING.md
       - section: API reference
-        contents: api/*
+        contents:
+          - section: Geometry
+            contents: api/geometry/*.ipynb
+          - section: Data
+            contents: api/data/*.ipynb
+          - section: Models
+            contents: api/models/*.ipynb
+          - section: Training
+            contents: api/training/*.ipynb
+          - section: Workflows
+            contents: api/workflows/*.ipynb
+          - section: Views
+            contents: api/views/*.ipynb
+          - section: Command line
+            contents: api/cli/*.ipynb
+          - section: Shared parts
+            contents: api/*.ipynb
