@@ -13,8 +13,8 @@ from typing import TypeVar
 
 from .processes import rank
 
-# %% ../nbs/api/progress.ipynb #a3929164
-class _StandardError(logging.Handler):
+# %% ../nbs/api/progress.ipynb #7a3a7ede
+class _Printer(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, since notebooks and test runners replace the stream.
         shown_in_red = type(sys.stderr).__module__.startswith("ipykernel")
@@ -22,7 +22,7 @@ class _StandardError(logging.Handler):
 
 
 _logger = logging.getLogger("concept_geom")
-_logger.handlers, _logger.propagate = [_StandardError()], False
+_logger.handlers, _logger.propagate = [_Printer()], False
 if _logger.level == logging.NOTSET:
     _logger.setLevel(logging.INFO)
 

@@ -27,7 +27,7 @@ from .training.checkpoint import check_same_job
 from .views.report import model_report
 from .workflows.fit import Job, fit_job
 
-# %% ../nbs/api/runs.ipynb #f697e761
+# %% ../nbs/api/runs.ipynb #5c482c59
 RUN_FILES = (*MODEL_FILES, "metrics.json", "history.csv", "split.csv", "report.html")
 _CHECKPOINT = Path("checkpoint/state.safetensors")
 
@@ -58,10 +58,14 @@ def run_job(job: Job, out: Path, resume: bool = False, overwrite: bool = False) 
         metrics = model.metrics_of(scored) | ({"skipped": job.plan.data.skipped} if job.plan.data.skipped else {})
         write_json(out / "metrics.json", metrics)
         write_bytes(out / "report.html", model_report(model, scored, metrics).encode())
-        (out / _CHECKPOINT).unlink()
-        with suppress(OSError):  # the user keeps something of their own there
-            (out / _CHECKPOINT).parent.rmdir()
+        _drop_checkpoint(out)
     return model
+
+
+def _drop_checkpoint(out: Path) -> None:
+    (out / _CHECKPOINT).unlink(missing_ok=True)
+    with suppress(OSError):  # the user keeps something of their own there
+        (out / _CHECKPOINT).parent.rmdir()
 
 
 def _finished_run(job: Job, out: Path) -> ConceptModel:
@@ -70,8 +74,7 @@ def _finished_run(job: Job, out: Path) -> ConceptModel:
     if "job" not in model.parts.record or not (out / "metrics.json").exists():
         raise InputError(f"{out} holds a model, but no run to resume. Choose another folder, or pass --overwrite.")
     check_same_job(model.parts.record["job"], job.identity)
-    with suppress(OSError):  # left by a kill at the very end
-        (out / _CHECKPOINT).parent.rmdir()
+    _drop_checkpoint(out)  # a kill at the very end leaves its folder
     say(f"{out} is finished already.")
     return model
 

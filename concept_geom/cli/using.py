@@ -21,7 +21,7 @@ from ..files import refuse_existing, write_bytes
 if TYPE_CHECKING:
     import pandas as pd
 
-# %% ../../nbs/api/cli/using.ipynb #7b387d26
+# %% ../../nbs/api/cli/using.ipynb #fc229783
 _Sources = Annotated[
     list[str] | None, typer.Argument(help="A table, images, or a folder.", metavar="DATA | IMAGE... | FOLDER")
 ]
@@ -189,13 +189,10 @@ def cache(
     clear: Annotated[bool, typer.Option("--clear", help="Delete it.")] = False, as_json: flag.AsJson = False
 ) -> None:
     "Show where the cache of decoded images and features is, and its size."
-    from concept_geom.data.cache import cache_files, cache_folder
+    from concept_geom.data.cache import cache_folder, cache_size, clear_cache
 
-    files = cache_files()
-    size = sum(path.stat().st_size for path in files)
-    for path in files if clear else []:
-        path.unlink(missing_ok=True)
-    result = {"schema_version": 1, "folder": str(cache_folder()), "bytes": 0 if clear else size}
+    size = clear_cache() if clear else cache_size()
+    result = {"schema_version": 1, "folder": str(cache_folder()), "bytes": cache_size()}
     print_result(
         result, as_json, {}, f"{'Freed' if clear else 'The cache holds'} {size / 1e6:,.1f} MB in {cache_folder()}"
     )

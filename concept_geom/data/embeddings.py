@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Vectors', 'load_vectors', 'matched']
 
-# %% ../../nbs/api/data/embeddings.ipynb #29ba6b28
+# %% ../../nbs/api/data/embeddings.ipynb #2e88def2
 import os
 import pickle
 import zipfile
@@ -22,8 +22,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from ..concepts import label_key
-from .cache import take_rows
 from .inputs import Inputs, Reader, chunks, content_hash
+from .mapped import take_rows
 from .numerals import read_numerals
 from .pixels import Preprocessing
 from .table import Table, read_table

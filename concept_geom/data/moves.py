@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOVERS', 'CellMeans', 'level_positions', 'Move']
 
-# %% ../../nbs/api/data/moves.ipynb #339c3943
+# %% ../../nbs/api/data/moves.ipynb #559089f9
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -18,8 +18,8 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
 from .augment import transformed
-from .batches import class_sample
 from .inputs import chunks
+from .sampling import class_sample
 
 # %% ../../nbs/api/data/moves.ipynb #38e708e5
 # Each transform that can move a concept, and the largest amount between two cells.

@@ -15,7 +15,7 @@ import pandas as pd
 from .images import Images
 from .published import Layout, Request
 
-# %% ../../nbs/api/data/shapenet.ipynb #5f142d8c
+# %% ../../nbs/api/data/shapenet.ipynb #01d3be18
 _LAYOUT = Layout(
     "ShapeNet",
     "https://shapenet.org, with renderings at https://github.com/chrischoy/3D-R2N2",
@@ -35,11 +35,8 @@ def _views(path: Path) -> pd.DataFrame:
 
 def shapenet(request: Request) -> tuple[pd.DataFrame, Images]:
     names = ("rendered_images_metadata.txt", "rendering_metadata.txt")
-    paths, frames, objects = (
-        _LAYOUT.find(request.root, *(f"*/*/rendering/{name}" for name in names)),
-        [],
-        Counter[str](),
-    )
+    paths = _LAYOUT.find(request.root, *(f"*/*/rendering/{name}" for name in names))
+    frames, objects = [], Counter[str]()
     for path in paths:
         category = path.parents[2].name
         frames.append(_views(path).assign(category=category, ID=objects[category]))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ReadOptions', 'open_source', 'inputs_for', 'as_inputs', 'describe_faults', 'refuse_faults']
 
-# %% ../../nbs/api/data/sources.ipynb #c5556280
+# %% ../../nbs/api/data/sources.ipynb #c33742fb
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -22,7 +22,8 @@ from .adapters import is_dataset, read_dataset, unlabeled_items
 from .catalog import DATA_SETS, named_data
 from .dataset import ConceptData
 from .embeddings import load_vectors, matched
-from .images import Images, images_in, images_of
+from .finding import images_in, images_of
+from .images import Images
 from .inputs import Inputs
 from .pixels import Preprocessing
 from .published import Request

@@ -5,12 +5,10 @@
 # %% auto #0
 __all__ = ['accuracy_intervals', 'shuffled_accuracy', 'geometry_scores', 'geometry_spread_and_control']
 
-# %% ../../nbs/api/geometry/intervals.ipynb #08104027
-from collections.abc import Sequence
-
+# %% ../../nbs/api/geometry/intervals.ipynb #52e88a4f
 import numpy as np
 
-from .factorization import CellSums, fit_additive, orthogonality, r_squared
+from .factorization import AdditiveFit, CellSums, fit_additive, orthogonality, r_squared
 from ..processes import in_threads
 
 # %% ../../nbs/api/geometry/intervals.ipynb #98be5e4e
@@ -29,10 +27,9 @@ def shuffled_accuracy(predicted: np.ndarray, levels: np.ndarray) -> float:
     size = max(predicted.max(), levels.max()) + 1
     return float(np.bincount(predicted, minlength=size) @ np.bincount(levels, minlength=size) / len(levels) ** 2)
 
-# %% ../../nbs/api/geometry/intervals.ipynb #413fdd73
-def geometry_scores(sums: CellSums, sizes: Sequence[int], ridge: float = 0) -> np.ndarray:
+# %% ../../nbs/api/geometry/intervals.ipynb #cdfee5b6
+def geometry_scores(sums: CellSums, fit: AdditiveFit) -> np.ndarray:
     "r2, r2_cells, mean_abs_cos and mean_cos."
-    fit = fit_additive(sums, sizes, ridge)
     return np.array([*r_squared(sums, fit), *orthogonality(fit)])
 
 
@@ -46,10 +43,11 @@ def geometry_spread_and_control(
     sizes, units = (cells.max(0) + 1).tolist(), np.unique(units, return_inverse=True)[1]
 
     def scores(*chunk: np.ndarray) -> np.ndarray:
-        return geometry_scores(CellSums.of(cells, origin, [(features, *chunk)]), sizes, ridge=1e-7)
+        sums = CellSums.of(cells, origin, [(features, *chunk)])
+        return geometry_scores(sums, fit_additive(sums, sizes, ridge=1e-7))
 
-    repeats = 40 if sum(sizes) <= 2000 else 8
+    repeats, at_once = (40, 2) if sum(sizes) <= 2000 else (8, 1)  # a fit of many levels is slow, and large
     weights = random.exponential(size=(repeats, units.max() + 1))
-    shares = np.array_split(weights, 2 if sum(sizes) <= 2000 else 1)  # each holds a fit of its own
+    shares = np.array_split(weights, at_once)
     resampled = np.concatenate(in_threads(lambda share: [scores(places, own[units]) for own in share], shares))
     return np.std(resampled, axis=0, ddof=1), scores(random.permutation(places))

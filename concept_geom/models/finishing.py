@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Coefficients', 'joined', 'check_trainable', 'fit_decoders']
 
-# %% ../../nbs/api/models/finishing.ipynb #a1c4346d
+# %% ../../nbs/api/models/finishing.ipynb #47b28f44
 from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from ..concepts import Concept
-from ..data.batches import class_sample
 from ..data.dataset import ConceptData
+from ..data.sampling import class_sample
 from ..errors import InputError, warn
 from ..geometry.decoders import Decoder, calibrated, fit_decoder
 from ..geometry.metrics import blind_error, errors

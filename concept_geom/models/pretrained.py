@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from ..data.pixels import Preprocessing
 from ..errors import InputError
 
-# %% ../../nbs/api/models/pretrained.ipynb #fab5a5f2
+# %% ../../nbs/api/models/pretrained.ipynb #383e35b5
 @dataclass(frozen=True)
 class Pretrained:
     network: nn.Module
@@ -31,7 +31,7 @@ def _unavailable(name: str, error: Exception) -> InputError:
     reason = str(error).strip().partition("\n")[0][:200]
     return InputError(
         f"Can't load the encoder {name} ({reason}). Check the name and the network, give a local folder, "
-        "or use --encoder small, which needs no download."
+        "or, to train, use --encoder small, which needs no download."
     )
 
 # %% ../../nbs/api/models/pretrained.ipynb #0a494306

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['in_lr_find', 'BasisRefresh', 'BatchViews', 'ShareBatches', 'FiniteLoss']
 
-# %% ../../nbs/api/training/callbacks.ipynb #f603b15f
+# %% ../../nbs/api/training/callbacks.ipynb #1bfb5ff2
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -16,10 +16,10 @@ from fastai.callback.core import Callback
 from torch import Tensor
 
 from ..concepts import Concept
-from ..data.adapters import seeded
 from ..data.augment import Step, augment, is_early
 from ..data.inputs import chunks
 from ..data.moves import Move
+from ..data.sampling import seeded
 from ..errors import TrainingError
 from ..geometry.decoders import Decoder, fit_decoder
 from ..geometry.moments import Moments

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['start_head']
 
-# %% ../../nbs/api/training/heads.ipynb #068f7ed1
+# %% ../../nbs/api/training/heads.ipynb #031c66b8
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..data.batches import class_sample
 from ..data.inputs import Reader
+from ..data.sampling import class_sample
 from ..geometry.decoders import affordable_rows, fit_logistic
 from ..geometry.pooling import OrthogonalPooling
 from ..models.networks import Head

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['separating', 'Invariances', 'find_invariances']
 
-# %% ../../nbs/api/training/invariance.ipynb #eba37e16
+# %% ../../nbs/api/training/invariance.ipynb #d8ce99fa
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..data.adapters import seeded
 from ..data.augment import DEFAULT_AUGMENT, parse_transforms
 from ..data.cells import Levels
 from ..data.moves import MOVERS, CellMeans, Move, level_positions
@@ -53,7 +52,7 @@ def _find_move(plan: Plan, feed: Feed, sides: list[Levels], skills: Skills, pair
                 found.append((fit[1], Move(transform, side.name, *(part.to(plan.device) for part in parts))))
     return max(found, key=lambda item: item[0])[1] if found else None
 
-# %% ../../nbs/api/training/invariance.ipynb #05be38a6
+# %% ../../nbs/api/training/invariance.ipynb #08c1ef77
 def _dependent(first: np.ndarray, second: np.ndarray) -> bool:
     from sklearn.metrics import mutual_info_score
 
@@ -102,8 +101,7 @@ def find_invariances(plan: Plan, feed: Feed) -> Invariances:
     skills, by_pair = None, {}
     if wanted and feed.preprocessing.input == "images":
         say("Looking for transforms that separate the concepts.")
-        with seeded(plan.settings.seed, 3):
-            skills = run_trial(plan, feed, levels, [len(side) for side in sides])
+        skills = run_trial(plan, feed, levels, [len(side) for side in sides])
         by_pair = {frozenset(pair): _find_move(plan, feed, sides, skills, pair) for pair in tied}
     found, moves, notes = {name: dict[str, None]() for name in names}, {name: dict[str, Move]() for name in names}, []
     for own, other in wanted:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ConceptLearner', 'learner_for', 'plan_for', 'concept_learner']
 
-# %% ../../nbs/api/training/learner.ipynb #2af4a4be
+# %% ../../nbs/api/training/learner.ipynb #b514870a
 import copy
 from collections.abc import Sequence
 from functools import partial
@@ -22,10 +22,10 @@ from fastai.learner import Learner
 from fastai.optimizer import OptimWrapper
 from fastcore.imports import in_notebook
 
-from ..data.adapters import seeded
 from ..data.augment import parse_transforms
 from ..data.batches import Batches
 from ..data.dataset import ConceptData
+from ..data.sampling import seeded
 from ..errors import InputError
 from ..models.concept_model import ConceptModel
 from ..models.finishing import fit_decoders
@@ -35,11 +35,12 @@ from ..progress import say
 from ..settings import Settings
 from .baselines import COMBINERS
 from .callbacks import BasisRefresh, BatchViews, FiniteLoss, ShareBatches
-from .history import ConceptScore, EpochChoice, History, QuietProgress, QuietRecorder
+from .history import ConceptScore, EpochChoice, History
 from .invariance import Invariances, find_invariances
 from .network import ConceptNetwork, Feed, build_network
 from .objective import Objective
 from .plan import Plan, make_plan
+from .quiet import QuietProgress, QuietRecorder
 
 # %% ../../nbs/api/training/learner.ipynb #f9cda880
 def _loaders(plan: Plan, feed: Feed, codes: np.ndarray) -> DataLoaders:

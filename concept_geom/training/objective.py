@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Loss', 'Objective']
 
-# %% ../../nbs/api/training/objective.ipynb #c8566806
+# %% ../../nbs/api/training/objective.ipynb #51de372f
 from collections.abc import Callable
 from functools import partial
 
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from ..concepts import Concept
-from ..data.adapters import seeded
+from ..data.sampling import seeded
 from ..errors import InputError
 from ..geometry.decoders import targets
 from ..geometry.losses import rnc_loss, supcon_loss

@@ -5,14 +5,16 @@
 # %% auto #0
 __all__ = ['CANDIDATES', 'Skills', 'rival_skill', 'small_images', 'run_trial']
 
-# %% ../../nbs/api/training/trial.ipynb #c2cfe85c
+# %% ../../nbs/api/training/trial.ipynb #25df4900
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, interpolate
 
 from ..data.augment import augment, parse_transforms
+from ..data.cache import cached, digest
 from ..data.inputs import chunks
+from ..data.sampling import seeded
 from ..models.devices import evaluating
 from ..models.networks import small_cnn
 from ..progress import track
@@ -35,7 +37,7 @@ def rival_skill(logits: Tensor, levels: Tensor, seen: Tensor, concept: int) -> f
     chance = (1 / rivals.sum(1)).mean().item()
     return (right.float().mean().item() - chance) / (1 - chance) if chance < 1 else 0.0
 
-# %% ../../nbs/api/training/trial.ipynb #f2213e87
+# %% ../../nbs/api/training/trial.ipynb #cf17c49f
 CANDIDATES = ("color", "brightness", "rotation", "scale", "shift", "flip", "blur")
 Skills = dict[str, list[float]]  # by candidate and for `none`: each concept's rival skill
 _STEPS, _SIDE = 600, 48
@@ -47,8 +49,7 @@ def small_images(feed: Feed, rows: np.ndarray, device: torch.device | str = "cpu
     return interpolate(x, [max(1, round(side * shrink)) for side in x.shape[2:]], mode="area") if shrink < 1 else x
 
 
-def run_trial(plan: Plan, feed: Feed, levels: np.ndarray, sizes: list[int]) -> Skills:
-    "`levels` has each row's level of each concept, and `sizes` each concept's number of levels."
+def _measured(plan: Plan, feed: Feed, levels: np.ndarray, sizes: list[int]) -> np.ndarray:
     train, valid = (rows[(levels[rows] >= 0).all(1)] for rows in map(plan.data.rows, ("train", "valid")))
     valid = (valid if len(valid) >= 100 else train)[:2000]
     network = small_cnn(list(small_images(feed, train[:1]).shape[1:]), sum(sizes))
@@ -75,5 +76,13 @@ def run_trial(plan: Plan, feed: Feed, levels: np.ndarray, sizes: list[int]) -> S
         for name in steps:
             by_concept = zip(*(logits(rows, [name]) for rows in chunks(valid, 256)))
             skills[name] = [rival_skill(torch.cat(parts).cpu(), held, seen, k) for k, parts in enumerate(by_concept)]
-    # Processes must agree on what was found, and GPUs round differently from run to run.
-    return dict(zip(skills, from_each(torch.tensor([*skills.values()]))[0].tolist()))
+    return np.array([*skills.values()], np.float32)
+
+# %% ../../nbs/api/training/trial.ipynb #fce3dc99
+def run_trial(plan: Plan, feed: Feed, levels: np.ndarray, sizes: list[int]) -> Skills:
+    "`levels` has each row's level of each concept, and `sizes` each concept's number of levels."
+    names, seed = ("none", *CANDIDATES), plan.settings.seed
+    key = digest("trial 1", plan.data.identity(), levels, feed.preprocessing.geometry, seed, plan.half)
+    with seeded(seed, 3):
+        skills = cached(key, len(names), lambda: [_measured(plan, feed, levels, sizes)])
+    return dict(zip(names, from_each(torch.tensor(skills))[0].tolist()))  # all processes take the first's

@@ -91,7 +91,7 @@ def number(value: Any) -> str:
         return "–" if value is None else str(value)
     return f"{value:.3f}" if abs(value) < 1000 and (abs(value) >= 0.01 or not value) else f"{value:.3g}"
 
-# %% ../../nbs/api/views/style.ipynb #f82695db
+# %% ../../nbs/api/views/style.ipynb #fff96d21
 _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
@@ -100,9 +100,8 @@ _PAGE = """<!doctype html>
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff; overflow-wrap: anywhere; }
 body { max-width: 64rem; margin: 2rem auto; padding: 0 1rem; }
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #ddd; }
-table { border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums; }
-th, td { overflow-wrap: break-word; max-width: 24rem; }
-th, td { padding: .25rem .8rem; text-align: left; border-bottom: 1px solid #e4e4e4; }
+table { border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums; overflow-wrap: break-word; }
+th, td { padding: .25rem .8rem; max-width: 24rem; text-align: left; border-bottom: 1px solid #e4e4e4; }
 img { max-width: 100%; }
 .row { display: flex; flex-wrap: wrap; gap: 1rem; align-items: flex-start; }
 .row > img { width: 31rem; }

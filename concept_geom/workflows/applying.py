@@ -6,7 +6,7 @@
 __all__ = ['Unlabeled', 'read_unlabeled', 'predictions', 'feature_source', 'write_features', 'typed_labels', 'query_inputs',
            'matches']
 
-# %% ../../nbs/api/workflows/applying.ipynb #b2ba6cca
+# %% ../../nbs/api/workflows/applying.ipynb #a7c0b2bd
 import os
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,10 +18,10 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from ..data.cache import write_rows
 from ..data.embeddings import Vectors, load_vectors
-from ..data.images import images_in
+from ..data.finding import images_in
 from ..data.inputs import Inputs
+from ..data.mapped import write_rows
 from ..data.numerals import read_numerals
 from ..data.pixels import IMAGE_SUFFIXES
 from ..data.sources import ReadOptions, describe_faults, inputs_for, open_source, refuse_faults

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['AUDIT_FILES', 'Audit', 'audit']
 
-# %% ../../nbs/api/workflows/audit.ipynb #9d46b6ef
+# %% ../../nbs/api/workflows/audit.ipynb #100242b5
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +20,7 @@ from ..data.cells import listed_cells
 from ..data.dataset import ConceptData
 from ..data.embeddings import Vectors
 from ..data.grid import Grid, Roles, assign_roles
+from ..data.reading import read_labeled
 from ..data.sources import ReadOptions
 from ..data.table import read_table, write_table
 from ..errors import InputError, listing, unknown
@@ -30,7 +31,7 @@ from ..progress import say
 from ..settings import Settings
 from .applying import feature_source
 from .audit_scores import Findings, score_grid
-from .factorize import GridFeatures, read_labeled
+from .grid_features import GridFeatures
 from .verdict import verdict
 
 # %% ../../nbs/api/workflows/audit.ipynb #a8da55d8

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CLASSIFIERS', 'Findings', 'score_grid']
 
-# %% ../../nbs/api/workflows/audit_scores.ipynb #f80b8ba0
+# %% ../../nbs/api/workflows/audit_scores.ipynb #f163b0e0
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,6 +14,7 @@ import numpy as np
 
 from ..data.cells import among
 from ..data.grid import Grid, Roles
+from ..data.sampling import sample_of
 from ..geometry.classifiers import ADDITIVE_RULES, Rule
 from ..geometry.coverage import identifiable
 from ..geometry.factorization import AdditiveFit, CellSums, fit_additive
@@ -23,15 +24,10 @@ from concept_geom.geometry.intervals import (
     geometry_spread_and_control,
     shuffled_accuracy,
 )
-from concept_geom.workflows.factorize import (
-    GridFeatures,
-    cells_to_collect,
-    named_groups,
-    sample_of,
-    why_unidentifiable,
-)
+from .collecting import cells_to_collect, named_groups, why_unidentifiable
+from .grid_features import GridFeatures
 
-# %% ../../nbs/api/workflows/audit_scores.ipynb #8dbbccc9
+# %% ../../nbs/api/workflows/audit_scores.ipynb #63141b95
 CLASSIFIERS = (*ADDITIVE_RULES, "probe")
 _GEOMETRY = {"linearity.r2": 0, "linearity.r2_cells": 0, "orthogonality.mean_abs_cos": 0, "orthogonality.mean_cos": -1}
 
@@ -59,10 +55,10 @@ class _Scorer:
         self.intervals, self.controls, self.reasons = dict[str, Any](), dict[str, float](), dict[str, str]()
         self.rows: dict[str, int] = {"all": len(self.grid.rows), "fitted": int(roles.fit.sum())}
 
-    def geometry(self, sums: CellSums) -> dict[str, Any]:
+    def geometry(self, sums: CellSums, fit: AdditiveFit | None) -> dict[str, Any]:
         grid, values, reason = self.grid, np.full(4, np.nan), "the features don't differ between cells"
-        if identifiable(grid.cells, grid.sizes):
-            values = geometry_scores(sums, grid.sizes)
+        if fit is not None:
+            values = geometry_scores(sums, fit)
             values[2:] = np.nan if np.isnan(values[1]) else values[2:]
             # Pure noise scores the share of the cells' freedom that the fit uses up.
             if (used := (sum(grid.sizes) - len(grid.sizes)) / (len(grid.cells) - 1)) > 0.75:
@@ -156,10 +152,11 @@ def score_grid(
     scorer, grid = _Scorer(features, roles, groups, excluded), features.grid
     seen_sums = features.sums(roles.fit)
     sums = seen_sums + features.sums(~roles.fit)
+    fit = fit_additive(sums, grid.sizes) if identifiable(grid.cells, grid.sizes) else None
     result = {
         "levels": {side.name: list(side.values) for side in grid.levels},
         "bins": {side.name: list(side.edges) for side in grid.levels if side.edges},
-        **scorer.geometry(sums),
+        **scorer.geometry(sums, fit),
         "decodability": scorer.decodability(),
     }
     rules, askable, why_not = scorer.classifiers(seen_sums)
@@ -185,5 +182,5 @@ def score_grid(
         "controls": scorer.controls,
         "reasons": scorer.reasons,
     }
-    fit = fit_additive(sums, grid.sizes) if result["orthogonality"]["mean_cos"] is not None else None
+    fit = None if result["orthogonality"]["mean_cos"] is None else fit  # equal cells leave nothing to draw
     return Findings(result, grid, roles, sums, fit, np.concatenate(scored), np.concatenate(predicted))

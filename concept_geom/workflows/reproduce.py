@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reproduce']
 
-# %% ../../nbs/api/workflows/reproduce.ipynb #f8f12a11
+# %% ../../nbs/api/workflows/reproduce.ipynb #014d2de5
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,21 +21,15 @@ from ..data.catalog import DATA_SETS
 from ..data.dataset import ConceptData
 from ..data.reading import read
 from ..errors import InputError, Problems, unknown
+from ..models.concept_model import ConceptModel
 from ..settings import Settings
 from ..training.plan import check_settings
 from .audit import audit
 from .experiments import EXPERIMENTS, Arm, Experiment, Setup, shortened
 from .extend import extend
+from .methods import Method, method_identity, methods_of, oracle_notes, trained, whole_numbers
 from .study import Ledger, Run, Study, ledger_in
-from concept_geom.workflows.sweep import (
-    Method,
-    Sweeper,
-    method_identity,
-    methods_of,
-    oracle_notes,
-    trained,
-    whole_numbers,
-)
+from .sweep import Sweeper
 
 # %% ../../nbs/api/workflows/reproduce.ipynb #364724bf
 def _read(setup: Setup, root: Any) -> ConceptData:
@@ -62,7 +56,7 @@ def _with_concepts(data: ConceptData, names: Sequence[str]) -> ConceptData:
     concepts = {name: replace(data.concepts[original], name=name) for name, original in zip(names, originals)}
     return replace(data, concepts=concepts, codes=np.stack(list(map(data.column, originals)), 1))
 
-# %% ../../nbs/api/workflows/reproduce.ipynb #32808f24
+# %% ../../nbs/api/workflows/reproduce.ipynb #e0bbdfc2
 def _train(data: ConceptData, arm: Arm, method: Method, seed: int, checkpoint: Path | None) -> Run:
     names = list(data.concepts)
     names += [f"{name} copy" for name in names] * arm.copies
@@ -70,6 +64,11 @@ def _train(data: ConceptData, arm: Arm, method: Method, seed: int, checkpoint: P
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*hardly been learned")  # the table will say so
         model = trained(method, _with_concepts(data, first), seed, checkpoint)
+        if not isinstance(model, ConceptModel):
+            raise InputError(
+                f"Your method returned a {type(model).__name__}, but this table scores a model's axes and edits. "
+                "Return cg.fit(...) or cg.ConceptModel.from_parts(...)."
+            )
         if arm.later and isinstance(method, Settings):
             settings = replace(method, seed=seed, encoder="auto", size=None)
             model = extend(model, _with_concepts(data, [names[p] for p in arm.later]), "finetune", settings=settings)
@@ -106,7 +105,7 @@ def _audit(data: ConceptData, encoder: Any, settings: Settings, seed: int, _: Pa
     scores = {f"{key}.{name}": value for key, own in sections.items() for name, value in own["concepts"].items()}
     return {"scores": scores, "concepts": list(data.concepts)}
 
-# %% ../../nbs/api/workflows/reproduce.ipynb #540aec6a
+# %% ../../nbs/api/workflows/reproduce.ipynb #7e7ceba6
 @dataclass(frozen=True)
 class _Part:
     "One data set of an experiment, with all that was asked of it."
@@ -152,7 +151,7 @@ def _part(
     arms: list[tuple[Arm, Method]] = [
         (arm, Settings.of(base, **{**arm.settings, **options}))
         for arm in listed
-        if not only or any(text in arm.label or text == setup.data for text in only)
+        if not only or any(text in arm.label for text in only)
     ]
     if own is not None and experiment.kind == "audit":
         raise InputError("This experiment trains nothing. Give your own model as encoder=.")
@@ -169,7 +168,7 @@ def reproduce(
     scale: str = "small",  # or paper
     root: Any = None,  # the data set's folder, or one that holds a folder for each
     out: Any = None,  # a folder that keeps each finished run, and gets the report
-    only: str | Sequence[str] = (),  # a data set's name, or parts of the labels of the runs to make
+    only: str | Sequence[str] = (),  # names of data sets, and parts of the labels of the runs to make
     method: Any = None,  # your own, as for `sweep`, to run beside the paper's
     seeds: Sequence[int] | None = None,
     rows: int | None = None,
@@ -184,6 +183,7 @@ def reproduce(
     chosen, only = EXPERIMENTS[experiment], [only] if isinstance(only, str) else list(only)
     chosen = replace(chosen, arms=tuple(map(shortened, chosen.arms))) if scale == "small" else chosen
     setups = [s for s in getattr(chosen, scale) if s.data in only] or getattr(chosen, scale)
+    only = [text for text in only if text not in (setup.data for setup in setups)]
     problems, parts = Problems(), []
     for setup in setups:
         with problems.gather():
