@@ -32,7 +32,7 @@ tutorials: $(VENV)/.installed-dev
 docs: $(VENV)/.installed-dev
 	@command -v quarto >/dev/null || { echo "make docs needs Quarto: see https://quarto.org, or conda-forge." >&2; exit 1; }
 	rm -rf _proc _docs
-	$(VENV)/bin/nbdev-proc-nbs
+	$(VENV)/bin/python scripts/prepare_site.py
 	cp -r docs CONTRIBUTING.md _proc/
 	quarto render _proc --quiet
 	mv _proc/_docs _docs

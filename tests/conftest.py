@@ -25,6 +25,12 @@ def private_cache():
         yield
 
 
+@pytest.fixture
+def blank_plots(monkeypatch):
+    """A report's plots are made, but not painted, which takes most of a small run's time."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+
 @dataclass
 class Outcome:
     code: int

@@ -1,6 +1,7 @@
-"""Run alone or by torchrun: writes each method's first gradients, and what a short fit ends with."""
+"""For torchrun, which is slow to start: writes `short_fits` to a folder, then runs the command that follows."""
 
 import os
+import runpy
 import sys
 
 import numpy as np
@@ -26,19 +27,26 @@ def encoder():
     return nn.Sequential(nn.Conv2d(3, 8, 4, 4), nn.Tanh(), nn.Flatten(), nn.Linear(32, 24))
 
 
-data = cg.read("sprites", ["color", "scale"], rows=120)
-options = {"size": 8, "batch_size": 31, "precision": "float32", "device": "cpu", "lr": 1e-3}
-# Take the scale from every row of the first batch's second half, which is the second process's share.
-rows = cg.concept_learner(data, encoder=encoder(), **options).dls.train.order()[15:31]
-data.codes[rows, 1] = np.nan
+def short_fits():
+    """Each method's first gradients, and what it ends with."""
+    data = cg.read("sprites", ["color", "scale"], rows=120)
+    options = {"size": 8, "batch_size": 31, "precision": "float32", "device": "cpu", "lr": 1e-3}
+    # Take the scale from every row of the first batch's second half, which is the second process's share.
+    rows = cg.concept_learner(data, encoder=encoder(), **options).dls.train.order()[15:31]
+    data.codes[rows, 1] = np.nan
 
-results = {}
-for method in ("expansion", "separate", "heads", "famo"):
-    declared = {"invariant": {"color": "rotation", "scale": "color"}} if method == "separate" else {}
-    learn = cg.concept_learner(data, cbs=FirstGradients(), method=method, encoder=encoder(), **options, **declared)
-    learn.fit(2)
-    assert learn.first_gradients.labeled[:15, 1].all() and not learn.first_gradients.labeled[15:, 1].any()
-    results[f"{method} gradients"] = learn.first_gradients.gradients
-    results[f"{method} basis"] = learn.model.branches[0].pool.basis.contiguous()
-    results[f"{method} loss"] = torch.tensor([row["valid_loss"] for row in learn.history.rows])
-safetensors.torch.save_file(results, f"{sys.argv[1]}/{os.environ.get('RANK', 'alone')}.safetensors")
+    results = {}
+    for method in ("expansion", "separate", "heads", "famo"):
+        declared = {"invariant": {"color": "rotation", "scale": "color"}} if method == "separate" else {}
+        learn = cg.concept_learner(data, cbs=FirstGradients(), method=method, encoder=encoder(), **options, **declared)
+        learn.fit(2)
+        assert learn.first_gradients.labeled[:15, 1].all() and not learn.first_gradients.labeled[15:, 1].any()
+        results[f"{method} gradients"] = learn.first_gradients.gradients
+        results[f"{method} basis"] = learn.model.branches[0].pool.basis.contiguous()
+        results[f"{method} loss"] = torch.tensor([row["valid_loss"] for row in learn.history.rows])
+    return results
+
+
+if __name__ == "__main__":
+    safetensors.torch.save_file(short_fits(), f"{sys.argv.pop(1)}/{os.environ['RANK']}.safetensors")
+    runpy.run_module("concept_geom", run_name="__main__")

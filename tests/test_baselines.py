@@ -8,6 +8,7 @@ from torch import nn
 
 import concept_geom as cg
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
 BASELINES = ["sum", "famo", "nash", "imtl"]
 
 

@@ -47,6 +47,7 @@ def test_a_moved_run_predicts_the_same_from_a_table_a_folder_and_files(cli, trai
     assert cli("predict", moved, photos / "labels.csv", "--out", "p.csv").code == 2
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_embed_feeds_audit_like_the_model_itself(cli, trained_run, photos, tmp_path):
     table, features = photos / "labels.csv", tmp_path / "f.npz"
     assert cli("embed", trained_run, table, "--out", features, "--json").json["rows"] == 240
@@ -77,6 +78,7 @@ def test_edit_prints_and_draws_its_matches(cli, trained_run, photos, tmp_path):
 
 
 @pytest.mark.parametrize("strategy", ["branch", "finetune"])
+@pytest.mark.usefixtures("blank_plots")
 def test_extend_needs_only_the_new_labels_and_leaves_the_old_run(cli, trained_run, own_photos, tmp_path, strategy):
     pd.read_csv(own_photos / "labels.csv")[["image", "x"]].to_csv(own_photos / "x.csv", index=False)
     before = {path: path.read_bytes() for path in trained_run.iterdir()}
@@ -89,6 +91,7 @@ def test_extend_needs_only_the_new_labels_and_leaves_the_old_run(cli, trained_ru
     assert before == {path: path.read_bytes() for path in trained_run.iterdir()}
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_every_command_takes_vectors_joined_by_id(cli, photos, tmp_path):
     table, vectors = pd.read_csv(photos / "labels.csv"), np.load(photos / "embeddings.npy")
     np.savez(tmp_path / "e.npz", ids=np.array(table.image[::-1].tolist()), embeddings=vectors[::-1])
@@ -131,6 +134,7 @@ def test_all_problems_are_listed_before_anything_is_written(cli, own_photos, tmp
         assert part in outcome.err
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_skip_bad_goes_on_and_reports(cli, trained_run, own_photos, tmp_path):
     table = own_photos / "labels.csv"
     (own_photos / (gone := pd.read_csv(table).image[1])).unlink()
@@ -140,6 +144,7 @@ def test_skip_bad_goes_on_and_reports(cli, trained_run, own_photos, tmp_path):
     assert len(rows) == 240 and [row["image"] for row in rows if row["color"] is None] == [gone]
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_one_image_in_train_and_test_is_named_and_kept_out_of_training(cli, own_photos, tmp_path):
     table = pd.read_csv(own_photos / "labels.csv").assign(split=["train"] * 200 + ["test"] * 40)
     table.loc[239, "image"] = table.image[0]
@@ -149,6 +154,7 @@ def test_one_image_in_train_and_test_is_named_and_kept_out_of_training(cli, own_
     assert pd.read_csv(tmp_path / "run/split.csv").split[0] == "unused"
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_flags_override_a_config_file_and_a_preset(cli, photos, tmp_path):
     (tmp_path / "run.toml").write_text('preset = "paper-set2"\nepochs = 9\nlr = 0.002\n[weight]\nscale = 3\n')
     arguments = ["--config", tmp_path / "run.toml", "--epochs", 1, "--dims", "color=2", "--out", tmp_path / "run"]
@@ -161,6 +167,7 @@ def test_flags_override_a_config_file_and_a_preset(cli, photos, tmp_path):
     }
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_the_data_folder_is_never_written_and_the_cache_can_be_cleared(cli, own_photos, tmp_path, monkeypatch):
     monkeypatch.setenv("CONCEPT_GEOM_CACHE", str(tmp_path / "cache"))
     before = {path: path.stat().st_mtime_ns for path in [own_photos, *own_photos.rglob("*")]}

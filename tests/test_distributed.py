@@ -5,8 +5,8 @@ import os
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
+import distributed_job
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -28,23 +28,21 @@ def torchrun(*arguments):
     return done
 
 
-def test_gradients_equal_one_process_even_where_a_share_has_no_label(tmp_path):
-    job = Path(__file__).with_name("distributed_job.py")
-    subprocess.run([sys.executable, job, tmp_path], env=os.environ | ENVIRONMENT, check=True, capture_output=True)
-    torchrun(job, tmp_path)
-    alone, first, second = (load_file(tmp_path / f"{name}.safetensors") for name in ("alone", 0, 1))
+def test_two_processes_train_as_one_with_one_writer_and_one_voice(photos, tmp_path):
+    run = tmp_path / "run"
+    train = ["train", photos / "labels.csv", "-c", "color", "--epochs", 4, "--device", "cpu", "--out", run, "--json"]
+    done = torchrun(distributed_job.__file__, tmp_path, *train)
+
+    alone = distributed_job.short_fits()
+    first, second = (load_file(tmp_path / f"{rank}.safetensors") for rank in range(2))
     assert len(alone) == 12
     for name, expected in alone.items():
         assert torch.equal(first[name], second[name]) and expected.any(), name
         tolerance = 1e-4 if "gradients" in name else 2e-2
         assert (first[name] - expected).norm() < tolerance * expected.norm(), name
 
-
-def test_the_command_has_one_writer_and_one_voice(photos, tmp_path):
-    train = ["train", photos / "labels.csv", "-c", "color", "--epochs", 4, "--device", "cpu", "--out", tmp_path]
-    done = torchrun("-m", "concept_geom", *train, "--json")
     assert json.loads(done.stdout)["concepts"]["color"]["accuracy"] > 0.9 and done.stderr.count("epoch 4/4") == 1
-    assert len(cg.load(tmp_path).history) == 4 and not (tmp_path / "checkpoint").exists()
+    assert len(cg.load(run).history) == 4 and not (run / "checkpoint").exists()
 
 
 @pytest.mark.parametrize("flags", [["--method", "nash"], ["--method", "imtl"]])

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 
-import nbformat
 import pytest
 from playwright.sync_api import expect
 
@@ -38,9 +37,9 @@ def test_a_moved_slider_changes_the_pictures(browser, lab, photos, trained_run, 
 data = cg.read({str(photos / "labels.csv")!r}, ["color", "scale"])
 cg.explore(cg.load({str(trained_run)!r}), data)"""
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    nbformat.write(
-        nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)], metadata=kernel), tmp_path / "explore.ipynb"
-    )
+    cell = {"cell_type": "code", "source": code, "metadata": {}, "outputs": [], "execution_count": None}
+    notebook = {"nbformat": 4, "nbformat_minor": 4, "metadata": kernel, "cells": [cell]}
+    (tmp_path / "explore.ipynb").write_text(json.dumps(notebook))
     page = browser.new_page(viewport={"width": 1400, "height": 1000})
     page.set_default_timeout(120_000)
     expect.set_options(timeout=120_000)

@@ -61,7 +61,8 @@ def uninterrupted(cli, photos, tmp_path_factory):
 @pytest.fixture(scope="module")
 def processes():
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["concept_geom.runs"])
+    # Each run would import these on its way, which takes longer than its training.
+    context.set_forkserver_preload(["concept_geom.runs", "torch._dynamo", "sklearn.cluster", "scipy.stats"])
     return context
 
 
@@ -78,6 +79,7 @@ def processes():
         ("full disk", 8, None, 1),
     ],
 )
+@pytest.mark.usefixtures("blank_plots")
 def test_resuming_ends_with_the_same_weights(
     cli, photos, uninterrupted, processes, tmp_path, monkeypatch, moment, count, how, exit_code
 ):

@@ -12,20 +12,8 @@ import pytest
 import concept_geom as cg
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
-    "errors",
-    "limits",
-    "processes",
-    "progress",
-    "files",
-    "concepts",
-    "settings",
-    "geometry",
-    "data",
-    "models",
-    "training",
-]
-LAYERS += ["workflows", "views", "runs", "cli", "__main__"]
+LAYERS = ["errors", "limits", "processes", "progress", "files", "concepts", "settings"]
+LAYERS += ["geometry", "data", "models", "training", "workflows", "views", "runs", "cli", "__main__"]
 
 
 def imports_of(node, function=None):
@@ -79,24 +67,18 @@ def test_public_names_load_and_are_documented(name):
     assert getattr(cg, name).__doc__ and f"cg.{name}" in (ROOT / "docs/python.md").read_text("utf-8")
 
 
+def python_m(*arguments):
+    subprocess.run([sys.executable, "-m", *arguments], check=True, capture_output=True)
+
+
 def test_a_built_wheel_trains_from_another_folder(tmp_path):
     source = shutil.copytree(
         ROOT,
         tmp_path / "source",
         ignore=shutil.ignore_patterns(".*", "_proc", "_docs", "nbs", "runs", "build", "*.egg-info"),
     )
-    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, source], check=True, capture_output=True)
-    install = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--target",
-        tmp_path / "site",
-        *tmp_path.glob("*.whl"),
-    ]
-    subprocess.run(install, check=True, capture_output=True)
+    python_m("build", "--no-isolation", "--outdir", tmp_path, source)
+    python_m("pip", "install", "--no-deps", "--target", tmp_path / "site", *tmp_path.glob("*.whl"))
     installed = {path.relative_to(tmp_path / "site") for path in (tmp_path / "site/concept_geom").rglob("*.py")}
     assert installed == {path.relative_to(ROOT) for path in (ROOT / "concept_geom").rglob("*.py")}
 

@@ -1,18 +1,17 @@
 """What `make docs` relies on."""
 
+import json
 import re
 import subprocess
 import sys
 from pathlib import Path
-
-import nbformat
 
 ROOT = Path(__file__).parents[1]
 
 
 def test_a_title_cell_holds_nothing_that_the_site_would_drop():
     notebooks = [path for path in ROOT.glob("nbs/**/*.ipynb") if ".ipynb_checkpoints" not in path.parts]
-    titles = {path: nbformat.read(path, 4).cells[0].source for path in notebooks}
+    titles = {path: "".join(json.loads(path.read_bytes())["cells"][0]["source"]) for path in notebooks}
     assert titles and not [path for path, text in titles.items() if not re.fullmatch(r"# .*(\n\n> .*)?", text)]
 
 

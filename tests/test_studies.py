@@ -58,6 +58,7 @@ def test_a_sweep_from_the_command_line(cli, photos, tmp_path):
     assert json.loads((tmp_path / "sweep.json").read_bytes())["runs"] == runs
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_an_interrupted_sweep_keeps_its_finished_runs(three_kinds, tmp_path):
     data, calls = cg.read(three_kinds[0], ["animal", "size"], embeddings=three_kinds[1]), []
 

@@ -76,6 +76,7 @@ def test_any_dialect_reads_back_the_same(table, dialect):
     assert data.given_split.tolist() == list(split)
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_a_messy_table_trains_and_audits_like_the_clean_one(cli, own_photos, tmp_path):
     clean = pd.read_csv(own_photos / "labels.csv")
     messy = clean.assign(
@@ -88,19 +89,9 @@ def test_a_messy_table_trains_and_audits_like_the_clean_one(cli, own_photos, tmp
     (own_photos / "messy.csv").write_bytes(text.encode("cp1252"))
     messy.to_excel(own_photos / "messy.xlsx", index=False, startrow=2, startcol=1)
     for command in (["train", "--epochs", 1], ["audit", "--embeddings", own_photos / "embeddings.npy"]):
+        flags = ["-c", "color", "-c", "scale", "--out", tmp_path / command[0], "--overwrite", "--json"]
         first, *others = (
-            cli(
-                *command,
-                own_photos / name,
-                "-c",
-                "color",
-                "-c",
-                "scale",
-                "--out",
-                tmp_path / f"{command[0]}-{name}",
-                "--json",
-            )
-            for name in ("labels.csv", "messy.csv", "messy.xlsx")
+            cli(*command, own_photos / name, *flags) for name in ("labels.csv", "messy.csv", "messy.xlsx")
         )
         assert all(other.json == first.json and "as one class" in other.err for other in others)
 

@@ -9,7 +9,7 @@ from torch import nn
 
 import concept_geom as cg
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*hardly been learned")
+pytestmark = [pytest.mark.filterwarnings("ignore:.*hardly been learned"), pytest.mark.usefixtures("blank_plots")]
 
 
 def same_weights(first, second):

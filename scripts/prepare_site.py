@@ -1,0 +1,9 @@
+"""Put the notebooks in _proc, ready for Quarto: python scripts/prepare_site.py"""
+
+import gc
+
+from nbdev.serve import proc_nbs
+
+proc_nbs(n_workers=0)
+# Each notebook's shell collects garbage at exit. With torch loaded, that takes three times as long as the work.
+gc.freeze()
