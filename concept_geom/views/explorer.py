@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ModelExplorer', 'AuditExplorer', 'explore']
 
-# %% ../../nbs/api/views/explorer.ipynb #88f93df4
+# %% ../../nbs/api/views/explorer.ipynb #70f4963a
 from collections import Counter
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from ..concepts import Concept
 from ..data.dataset import ConceptData
 from ..errors import InputError
 from ..models.concept_model import ConceptModel
-from .audit_plots import plot_cell_accuracy, shown_levels
+from .audit_plots import MAP_LEVELS, plot_cell_accuracy, shown_levels
 from .displays import Card, label_lines, row_cards
 from .panels import Explorer, MarkedPlot
 from .plots import leading_plane, plot_subspace
@@ -107,7 +107,7 @@ class ModelExplorer(Explorer):
         for name, plot in zip(self.concepts, self.plots):
             plot.mark(self._point(name, self.gallery.z[name][[row]]), self._point(name, z[name]))
 
-# %% ../../nbs/api/views/explorer.ipynb #2ecdf085
+# %% ../../nbs/api/views/explorer.ipynb #3a68450c
 class AuditExplorer(Explorer):
     def __init__(self, found: Findings, data: ConceptData, k: int) -> None:
         self.found, self.data, self.k, grid = found, data, k, found.grid
@@ -140,8 +140,11 @@ class AuditExplorer(Explorer):
             for (uri, lines), verdict in zip(row_cards(self.data, rows), verdicts)
         ]
         _show(self, self.data, rows, cards, text if rows else "This cell has no scored row.")
-        down, across = (int(own.searchsorted(level)) for own, level in zip(shown_levels(found, 60), cell))
-        self.plots[0].mark([across, down], [across, down])
+        places = [np.flatnonzero(own == level) for own, level in zip(shown_levels(found, MAP_LEVELS), cell)]
+        if len(point := np.concatenate(places)[::-1].tolist()) == 2:
+            self.plots[0].mark(point, point)
+        else:  # the map has only the commonest levels
+            self.plots[0].unmark()
 
 
 def explore(

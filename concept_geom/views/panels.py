@@ -19,7 +19,7 @@ from PIL import Image, ImageDraw
 from .plots import plot_images
 from .style import COLORS, data_uri, png
 
-# %% ../../nbs/api/views/panels.ipynb #701053b9
+# %% ../../nbs/api/views/panels.ipynb #53ed1b49
 def _encoded(image: Image.Image) -> bytes:
     image.save(file := io.BytesIO(), "PNG", compress_level=1)
     return file.getvalue()
@@ -46,6 +46,9 @@ class MarkedPlot(widgets.Image):
             for (x, y), radius, fill in zip(points, (5, 8), ("white", COLORS[5])):
                 pen.ellipse([x - radius, y - radius, x + radius, y + radius], fill, "black", 2)
             self.value = _encoded(self.marked)
+
+    def unmark(self) -> None:
+        self.points, self.marked, self.value = [], self.background, _encoded(self.background)
 
 # %% ../../nbs/api/views/panels.ipynb #3a79ed5d
 class Explorer(widgets.VBox):

@@ -6,7 +6,7 @@
 __all__ = ['leading_plane', 'plot_subspace', 'plot_coefficients', 'plot_confusion', 'plot_errors', 'plot_history', 'plot_images',
            'match_captions']
 
-# %% ../../nbs/api/views/plots.ipynb #70babeb8
+# %% ../../nbs/api/views/plots.ipynb #11fe8d71
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,10 +19,12 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from ..concepts import Concept
+from ..data.pixels import as_shown, open_image
+from ..errors import InputError
 from ..models.scoring import Scored
 from .style import COLORS, SEQUENTIAL, axes_or_new, label_grid, plain, series_style, with_unit, word
 
-# %% ../../nbs/api/views/plots.ipynb #f0c85fc0
+# %% ../../nbs/api/views/plots.ipynb #8327be0e
 def _commonest(codes: np.ndarray, most: int) -> np.ndarray:
     classes, counts = np.unique(codes[codes >= 0].astype(int), return_counts=True)
     return np.sort(classes[np.argsort(-counts, kind="stable")[:most]])
@@ -108,13 +110,19 @@ def plot_history(history: pd.DataFrame, suffix: str, ylabel: str, ax: Axes | Non
     return ax
 
 
-def plot_images(pictures: Sequence[Image.Image | None], captions: Sequence[str] = (), ax: Axes | None = None) -> Axes:
-    "Images side by side, each above its caption."
+def plot_images(pictures: Sequence[Any], captions: Sequence[str] = (), ax: Axes | None = None) -> Axes:
+    "Paths, bytes, PIL images or arrays side by side, each above its caption. None leaves a gap."
+    if not hasattr(pictures, "__len__") or isinstance(pictures, str | bytes) or not len(pictures):
+        raise InputError("Give a list of one or more images, as in cg.plot_images(data.pictures(rows)).")
     ax, side, gap = axes_or_new(ax, (1.6 * len(pictures), 2.2)), 160, 8
     strip = Image.new("RGB", (len(pictures) * (side + gap) - gap, side), "white")
     for place, picture in enumerate(pictures):
-        if picture:
-            strip.paste(ImageOps.pad(picture, (side, side), color="white"), (place * (side + gap), 0))
+        if picture is not None:
+            try:
+                shown = as_shown(open_image(picture))
+            except InputError as error:
+                raise InputError(f"Image {place} can't be drawn: {error}.") from None
+            strip.paste(ImageOps.pad(shown, (side, side), color="white"), (place * (side + gap), 0))
     ax.imshow(np.asarray(strip))
     captions = [*captions, *[""] * len(pictures)][: len(pictures)]
     lines = ["\n".join(plain(line, 24) for line in str(caption).split("\n")) for caption in captions]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reproduce']
 
-# %% ../../nbs/api/workflows/reproduce.ipynb #014d2de5
+# %% ../../nbs/api/workflows/reproduce.ipynb #0e1492d3
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ from ..errors import InputError, Problems, unknown
 from ..models.concept_model import ConceptModel
 from ..settings import Settings
 from ..training.plan import check_settings
-from .audit import audit
+from .audit import audit, encoder_names
 from .experiments import EXPERIMENTS, Arm, Experiment, Setup, shortened
 from .extend import extend
 from .methods import Method, method_identity, methods_of, oracle_notes, trained, whole_numbers
@@ -105,7 +105,7 @@ def _audit(data: ConceptData, encoder: Any, settings: Settings, seed: int, _: Pa
     scores = {f"{key}.{name}": value for key, own in sections.items() for name, value in own["concepts"].items()}
     return {"scores": scores, "concepts": list(data.concepts)}
 
-# %% ../../nbs/api/workflows/reproduce.ipynb #7e7ceba6
+# %% ../../nbs/api/workflows/reproduce.ipynb #7dc99582
 @dataclass(frozen=True)
 class _Part:
     "One data set of an experiment, with all that was asked of it."
@@ -147,7 +147,7 @@ def _part(
 ) -> _Part:
     base = Settings.of(**{**setup.settings, **options})
     encoders = [options["encoder"]] if "encoder" in options else setup.encoders
-    listed = experiment.arms or [Arm(str(encoder), {"encoder": encoder}) for encoder in encoders]
+    listed = experiment.arms or [Arm(name, {"encoder": encoder}) for name, encoder in encoder_names(encoders).items()]
     arms: list[tuple[Arm, Method]] = [
         (arm, Settings.of(base, **{**arm.settings, **options}))
         for arm in listed
@@ -180,6 +180,8 @@ def reproduce(
     for what, name, known in (("experiment", experiment, EXPERIMENTS), ("scale", scale, ("small", "paper"))):
         if name not in known:
             raise InputError(unknown(what, name, known))
+    if rows is not None and not (isinstance(rows, int) and rows >= 1):
+        raise InputError(f"--rows must be a whole number of at least 1, not {rows!r}.")
     chosen, only = EXPERIMENTS[experiment], [only] if isinstance(only, str) else list(only)
     chosen = replace(chosen, arms=tuple(map(shortened, chosen.arms))) if scale == "small" else chosen
     setups = [s for s in getattr(chosen, scale) if s.data in only] or getattr(chosen, scale)

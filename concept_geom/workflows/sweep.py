@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Sweeper', 'sweep']
 
-# %% ../../nbs/api/workflows/sweep.ipynb #b6f3c9d0
+# %% ../../nbs/api/workflows/sweep.ipynb #c1cc7bb9
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,20 +19,26 @@ import torch
 
 from ..data.cells import Levels, check_grid, cyclic_seen
 from ..data.dataset import ConceptData
-from ..data.embeddings import Vectors
 from ..data.sampling import class_sample, sample_of
 from ..errors import InputError, Problems
 from ..geometry.losses import label_gap
-from ..models.concept_model import ConceptModel
 from ..progress import say
 from ..settings import Settings
 from ..training.holdout import level_rows, training_levels
 from ..training.plan import check_settings
 from .audit import audit
-from .methods import Method, method_identity, methods_of, oracle_notes, trained, whole_numbers
+from concept_geom.workflows.methods import (
+    Method,
+    answers,
+    method_identity,
+    methods_of,
+    oracle_notes,
+    trained,
+    whole_numbers,
+)
 from .study import Ledger, Run, Study, ledger_in
 
-# %% ../../nbs/api/workflows/sweep.ipynb #8c1bd786
+# %% ../../nbs/api/workflows/sweep.ipynb #f51383d4
 _TEST_ROWS, _DRAWN_LEVELS = 6000, 15
 
 
@@ -81,8 +87,8 @@ class Sweeper:
             warnings.filterwarnings("ignore", "Training sees only")  # which is the point
             model = trained(method, self.rows_for(per_value, seed), seed, checkpoint)
         test = self.data.subset(self.test)
-        features, levels, seen = Vectors(model.embed(test)), self.levels[self.test], self.seen[per_value][self.test]
-        predicted = model.decode(features.matrix) if isinstance(model, ConceptModel) else model.predict(test)
+        features, predicted = answers(model, test, [side.concept for side in self.pair])
+        levels, seen = self.levels[self.test], self.seen[per_value][self.test]
         right = np.stack([_nearest_levels(side, predicted[side.name]) for side in self.pair], 1) == levels
         concepts = {side.name: test.concepts[side.name] for side in self.pair}
         pair = replace(test, concepts=concepts, codes=test.codes_for(concepts), inputs=features, given_split=None)
@@ -119,7 +125,7 @@ def _principal_plane(features: np.ndarray, levels: np.ndarray) -> list[list[floa
     left, spreads, _ = np.linalg.svd(means - means.mean(0), full_matrices=False)
     return np.c_[cells, np.c_[left * spreads, np.zeros(len(cells))][:, :2]].tolist()
 
-# %% ../../nbs/api/workflows/sweep.ipynb #ddcaa315
+# %% ../../nbs/api/workflows/sweep.ipynb #3cb66c2c
 def sweep(
     data: ConceptData,
     seen_per_value: Sequence[int] = (2, 3, 5),
@@ -137,6 +143,8 @@ def sweep(
         raise InputError(f"A sweep takes what cg.read returns, not a {type(data).__name__}. Call cg.read first.")
     base = Settings.of(settings, **options, **({"method": "separate"} if options.get("invariant") else {}))
     methods = methods_of(base.method if method is None else method, replace(base, seen_per_value=None))
+    if not methods:
+        raise InputError("Give at least one method, or leave method out for the default.")
     per_value, seeds = whole_numbers("seen_per_value", seen_per_value), whole_numbers("seed", seeds, base.seed)
     if train_rows is not None and not (isinstance(train_rows, int) and train_rows >= 4):
         raise InputError(f"--train-rows must be a whole number of at least 4, not {train_rows!r}.")
