@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['app', 'keep_freed_memory', 'main']
 
-# %% ../../nbs/api/cli/app.ipynb #7bcbca32
+# %% ../../nbs/api/cli/app.ipynb #d1867028
+import atexit
 import ctypes
 import errno
+import gc
 import io
 import platform
 import sys
@@ -23,7 +25,7 @@ from .printing import printable
 from ..errors import ConceptWarning, InputError, TrainingError
 from ..processes import rank, refuse_several
 
-# %% ../../nbs/api/cli/app.ipynb #c6bf7952
+# %% ../../nbs/api/cli/app.ipynb #8cbc839b
 app = typer.Typer(
     help="Shape, audit and repair latent spaces in which each concept has its own orthogonal axes.",
     no_args_is_help=True,
@@ -76,6 +78,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     go_on = " The last finished epoch is kept: run the same command with --resume." * trains
     go_on += " Finished runs are kept: run the same command to go on." * (arguments[:1] in (["sweep"], ["reproduce"]))
     keep_freed_memory()
+    atexit.register(gc.freeze)  # or leaving takes a second, to collect torch's own objects
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe's encoding may lack a label's letters
     with warnings.catch_warnings():

@@ -65,7 +65,7 @@ class Evidence:
 def _scatter(deviations: np.ndarray) -> np.ndarray:
     return deviations.T @ deviations / len(deviations)
 
-# %% ../../nbs/api/geometry/classifiers.ipynb #581850d1
+# %% ../../nbs/api/geometry/classifiers.ipynb #64f56a0f
 def projection(evidence: Evidence) -> list[Rule]:
     return [Rule(evidence.fit.mean, u, -np.square(u).sum(1) / 2) for u in evidence.fit.vectors]
 
@@ -89,12 +89,13 @@ def whitened(evidence: Evidence) -> list[Rule]:
 
 def fit_probe(features: np.ndarray, levels: np.ndarray, size: int, weights: np.ndarray | None = None) -> Rule:
     "Logistic regression on standardized features. A level without rows never wins."
-    centered = features - (mean := features.mean(0, dtype=np.float64))
-    spread = np.sqrt(np.einsum("nd,nd->d", centered, centered) / len(centered))
+    mean = features.mean(0, dtype=np.float64)
+    centered = np.subtract(features, mean, out=np.empty(features.shape, np.float32), casting="same_kind")
+    spread = np.sqrt(np.einsum("nd,nd->d", centered, centered, dtype=np.float64) / len(centered))
     spread = np.where(spread > 1e-7 * spread.max(), spread, np.inf)
     weight, bias, present = np.zeros((1, len(mean))), np.zeros(1), np.unique(levels)
     if len(present) > 1:
-        standardized = np.divide(centered, spread, out=np.empty(centered.shape, np.float32))
+        standardized = np.divide(centered, spread, out=centered, casting="same_kind")
         weight, bias = fit_logistic(standardized, levels, weights, steps=100)
     return Rule(mean, weight / spread, bias).among(present, size)
 

@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['CellSums', 'design_columns', 'normal_matrix', 'AdditiveFit', 'fit_additive', 'r_squared', 'cosines', 'orthogonality']
 
-# %% ../../nbs/api/geometry/factorization.ipynb #299671c1
+# %% ../../nbs/api/geometry/factorization.ipynb #4772ff5e
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+import torch
 from scipy import linalg, sparse
 
-# %% ../../nbs/api/geometry/factorization.ipynb #737b3c47
+# %% ../../nbs/api/geometry/factorization.ipynb #41b6968d
 @dataclass(frozen=True)
 class CellSums:
     "What the fit needs of the features: per cell, a count, a sum and a sum of squares. Add two to join them."
@@ -28,13 +29,17 @@ class CellSums:
     def of(cls, cells: np.ndarray, origin: np.ndarray, chunks: Iterable[tuple[np.ndarray, ...]]) -> "CellSums":
         "From chunks of (features, each row's cell) or (features, each row's cell, each row's weight)."
         counts, squares, sums = np.zeros(len(cells)), np.zeros(len(cells)), np.zeros((len(cells), len(origin)))
+        step = max(1, 2**18 // len(origin))  # rows that fit the processor's cache
         for features, places, *given in chunks:
-            weights, shifted = given[0] if given else np.ones(len(places)), features - origin.astype(np.float64)
-            present, inverse = np.unique(places, return_inverse=True)
-            members = sparse.csr_array((weights, (inverse, np.arange(len(places)))), (len(present), len(places)))
-            counts[present] += members.sum(1)
-            sums[present] += members @ shifted
-            squares[present] += members @ np.einsum("nd,nd->n", shifted, shifted)
+            weights, lengths = given[0] if given else np.ones(len(places)), np.empty(len(places))
+            for part in (slice(start, start + step) for start in range(0, len(places), step)):
+                shifted = np.subtract(features[part], origin, dtype=np.float64)
+                lengths[part] = np.einsum("nd,nd->n", shifted, shifted)
+                if given:
+                    shifted *= weights[part, None]
+                torch.from_numpy(sums).index_add_(0, torch.tensor(places[part]), torch.from_numpy(shifted))
+            np.add.at(counts, places, weights)
+            np.add.at(squares, places, weights * lengths)
         return cls(cells, counts, sums, squares, origin)
 
     def __add__(self, other: "CellSums") -> "CellSums":

@@ -21,7 +21,7 @@ from ..geometry.decoders import affordable_rows
 from ..geometry.factorization import CellSums, fit_additive
 from ..processes import in_threads
 
-# %% ../../nbs/api/workflows/grid_features.ipynb #9cc940a9
+# %% ../../nbs/api/workflows/grid_features.ipynb #c2ac6aed
 class GridFeatures:
     "A grid's rows of features. `effort` scales the samples."
 
@@ -32,15 +32,18 @@ class GridFeatures:
     def take(self, positions: np.ndarray) -> np.ndarray:
         return self.vectors.take(self.grid.rows[positions], np.float64)
 
+    def _as_stored(self, positions: np.ndarray) -> np.ndarray:
+        "For work that takes a float64 origin off first, and so needs no wider copy."
+        return self.vectors.take(self.grid.rows[positions], self.vectors.matrix.dtype.type)
+
     @cached_property
     def origin(self) -> np.ndarray:
         return self.take(np.arange(1))[0]
 
     def sums(self, mask: np.ndarray) -> CellSums:
         def sums_of(positions: np.ndarray) -> CellSums:
-            own_type = self.vectors.matrix.dtype.type  # taking the origin off makes it float64
             pieces = chunks(positions, max(1, 2**21 // self.vectors.shape[0]))
-            parts = ((self.vectors.take(self.grid.rows[p], own_type), self.grid.places[p]) for p in pieces)
+            parts = ((self._as_stored(p), self.grid.places[p]) for p in pieces)
             return CellSums.of(self.grid.cells, self.origin, parts)
 
         # Each share has sums of its own, so a vast grid gets fewer.
@@ -61,5 +64,5 @@ class GridFeatures:
                 weights = 1 / self.grid.count(rows)[self.grid.places[rows]]
                 weights /= np.bincount(levels[rows], weights)[levels[rows]]
                 weights /= weights.mean()
-            rules.append(fit_probe(self.take(rows), levels[rows], size, weights))
+            rules.append(fit_probe(self._as_stored(rows), levels[rows], size, weights))
         return rules
