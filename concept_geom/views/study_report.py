@@ -15,7 +15,7 @@ from .study_plots import SWEEP_SCORES, plot_against_share, plot_cells, plot_stab
 from .style import Rows, data_uri, number, png, render
 from ..workflows.study import Run, Study
 
-# %% ../../nbs/api/views/study_report.ipynb #add6e33d
+# %% ../../nbs/api/views/study_report.ipynb #3c6127c9
 _CAPTIONS = {
     "Spearman or V, on each concept's axes (a baseline's best subspace)": ("spearman", "v_score"),
     "Spearman or V, on a baseline's whole feature (the paper's scoring)": ("spearman_whole", "v_score_whole"),
@@ -83,6 +83,8 @@ def study_notes(study: Study) -> list[str]:
     notes = [spread if len(seeds) > 1 else f"One run each, with seed {seeds[0]}.", *study.notes]
     if any(run["scores"].get("sim", 0) is None for run in study.runs):
         notes.append("A dash for sim: a concept was learned too poorly for an edit to reach all of its labels.")
+    if any(value is None and not key.startswith("sim") for run in study.runs for key, value in run["scores"].items()):
+        notes.append("A dash for another score: no cell is unseen, or the rows are too few to fill and join the cells.")
     return notes
 
 # %% ../../nbs/api/views/study_report.ipynb #d5964d32

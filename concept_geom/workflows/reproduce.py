@@ -105,7 +105,7 @@ def _audit(data: ConceptData, encoder: Any, settings: Settings, seed: int, _: Pa
     scores = {f"{key}.{name}": value for key, own in sections.items() for name, value in own["concepts"].items()}
     return {"scores": scores, "concepts": list(data.concepts)}
 
-# %% ../../nbs/api/workflows/reproduce.ipynb #7dc99582
+# %% ../../nbs/api/workflows/reproduce.ipynb #180b487d
 @dataclass(frozen=True)
 class _Part:
     "One data set of an experiment, with all that was asked of it."
@@ -133,9 +133,8 @@ class _Part:
                     partial(_train, data, arm, method, seed),
                     _paper_scores(arm, data, setup, self.experiment),
                 )
-            measured = ledger.run(
-                f"{arm.label}, seed {seed}", [identity, arm.label, method_identity(method), seed], compute
-            )
+            label = f"{setup.data}: {arm.label}, seed {seed}"
+            measured = ledger.run(label, [identity, arm.label, method_identity(method), seed], compute)
             runs.append({"data": setup.data, "method": arm.label, "seed": seed, **measured, "paper": paper})
         if setup.stands_for:
             notes.append("Stand-ins: " + ", ".join(map(" for ".join, zip(data.concepts, setup.stands_for))) + ".")
