@@ -10,6 +10,8 @@ config.read(Path(__file__).with_name("settings.ini"), encoding="utf-8")
 
 setup(
     version=config["DEFAULT"]["version"],
+    # An editable install then extends the path, and isn't hidden by a clone that has the package's name.
+    package_dir={"": "."},
     packages=find_packages(include=["concept_geom*"]),
     package_data={"concept_geom": ["py.typed"]},
     install_requires=config["requirements"]["install"].split(),

@@ -19,16 +19,18 @@ from ..workflows.experiments import EXPERIMENTS
 if TYPE_CHECKING:
     from concept_geom.workflows.study import Study
 
-# %% ../../nbs/api/cli/studying.ipynb #73804972
-_Seeds = Annotated[str | None, typer.Option(help="Repeat each run with these seeds.", metavar="S,S")]
+# %% ../../nbs/api/cli/studying.ipynb #0d389571
+_Seeds = Annotated[list[str] | None, typer.Option(help="Repeat each run with these seeds.", metavar="S,S")]
 _Keep = Annotated[
     bool, typer.Option("--resume", help="Use the folder's matching runs, though it asked another question.")
 ]
 
 
-def _numbers(name: str, text: str | None) -> list[int] | None:
+def _numbers(name: str, texts: list[str] | None) -> list[int] | None:
+    "Of a flag that takes commas, and may be repeated."
+    text = ",".join(texts or [])
     try:
-        return None if text is None else [int(part) for part in text.split(",")]
+        return [int(part) for part in text.split(",")] if texts else None
     except ValueError:
         raise InputError(f"--{name} takes whole numbers with commas, as in 2,3,5, not {text!r}.") from None
 
@@ -39,15 +41,15 @@ def _print_study(study: "Study", out: Path, as_json: bool) -> None:
     lines = [study.title, *study_notes(study), f"Report: {(out / 'report.html').absolute()}"]
     print_result(study.to_dict(), as_json, study_tables(study), *lines)
 
-# %% ../../nbs/api/cli/studying.ipynb #8bbd2d87
+# %% ../../nbs/api/cli/studying.ipynb #1816e03c
 def sweep(
     data: flag.Data,
     out: flag.OutFolder,
     concepts: flag.Concepts = None,
     per_value: Annotated[
-        str,
-        typer.Option("--seen-per-value", help="The cells to see per value of the first two concepts.", metavar="M,M"),
-    ] = "2,3,5",
+        list[str] | None,
+        typer.Option("--seen-per-value", help="Cells to see per value; 2,3,5 by default.", metavar="M,M"),
+    ] = None,
     methods: Annotated[
         list[str] | None, typer.Option("--method", help="One or several, as for train.", metavar="NAME,NAME")
     ] = None,
@@ -87,12 +89,12 @@ def sweep(
 
     names = [name.strip() for text in methods or [] for name in text.split(",")]
     settings = flag.settings_from(locals() | {"method": "separate" if "separate" in names else None})
-    counts, repeats = _numbers("seen-per-value", per_value) or [], _numbers("seeds", seeds)
+    counts, repeats = _numbers("seen-per-value", per_value) or [2, 3, 5], _numbers("seeds", seeds)
     rows_read = read_for("train", data, concepts, flag.read_options(locals(), seed=settings.seed))
     study = workflow.sweep(rows_read, counts, names or None, repeats, train_rows, out, resume, overwrite, settings)
     _print_study(study, out, as_json)
 
-# %% ../../nbs/api/cli/studying.ipynb #34d13c6f
+# %% ../../nbs/api/cli/studying.ipynb #e6bd4b49
 def reproduce(
     experiment: Annotated[str | None, typer.Argument(help="Leave it out for the list.", metavar="EXPERIMENT")] = None,
     out: Annotated[
@@ -122,7 +124,8 @@ def reproduce(
         }
         body = [[name, own.title, own.small[0].data] for name, own in EXPERIMENTS.items()]
         tables = {"Experiments": [["name", "what it reproduces", "data at --scale small"], *body]}
-        return print_result({"schema_version": 1, "experiments": listed}, as_json, tables)
+        needs = "Tables of five methods need the baselines extra, and `pretrained` the hf extra."
+        return print_result({"schema_version": 1, "experiments": listed}, as_json, tables, needs)
     from concept_geom.workflows import reproduce as workflow
 
     given = {"encoder": encoder, "size": size, "epochs": epochs, "batch_size": batch_size, "device": device}

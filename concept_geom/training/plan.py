@@ -28,7 +28,7 @@ from .baselines import COMBINERS, torchjd
 from .distributed import join_processes
 from .holdout import hold_out
 
-# %% ../../nbs/api/training/plan.ipynb #8668cd51
+# %% ../../nbs/api/training/plan.ipynb #6a7a5f08
 _BY_GRADIENT = ("nash", "imtl")
 
 
@@ -78,7 +78,7 @@ class Plan:
         transforms = [str(step) if isinstance(step, Step) else "your function" for step in steps]
         return (
             f"Method {settings.method}; encoder {encoder}; {self.device} in {precision}\n"
-            f"  {settings.epochs} epochs, batch {settings.batch_size}, learning rate {settings.lr:g}\n"
+            f"  {settings.epochs} epoch{'s' * (settings.epochs != 1)}, batch {settings.batch_size}, learning rate {settings.lr:g}\n"
             f"  axes: {', '.join(f'{name} {count}' for name, count in self.dims.items())}\n"
             f"  augmentation: {', '.join(transforms) or 'none'}"
         )

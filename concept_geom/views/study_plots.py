@@ -14,7 +14,7 @@ from .plots import plot_history
 from .style import axes_or_new, plain, series_style
 from ..workflows.study import Run
 
-# %% ../../nbs/api/views/study_plots.ipynb #5de7601f
+# %% ../../nbs/api/views/study_plots.ipynb #0589ae34
 SWEEP_SCORES = {
     "zero_shot": "zero-shot accuracy",
     "decodability": "decodability",
@@ -33,7 +33,7 @@ def plot_against_share(table: pd.DataFrame, score: str, ax: Axes | None = None) 
         names.append(plain(f"{method}, {data}" if table["data"].nunique() > 1 else method))
     ax.legend(lines, names, frameon=False)
     ax.set(xlabel="cells seen, m/n (%)", ylabel=SWEEP_SCORES.get(score, score), xlim=(0, 102))
-    ax.set_ylim(0, None if score == "mean_abs_cos" else 1.02)
+    ax.set_ylim(0, 1.4 * ax.get_ylim()[1] if score == "mean_abs_cos" else 1.02)  # with room for the legend
     return ax
 
 

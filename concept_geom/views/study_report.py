@@ -15,7 +15,7 @@ from .study_plots import SWEEP_SCORES, plot_against_share, plot_cells, plot_stab
 from .style import Rows, data_uri, number, png, render
 from ..workflows.study import Run, Study
 
-# %% ../../nbs/api/views/study_report.ipynb #3c6127c9
+# %% ../../nbs/api/views/study_report.ipynb #75173776
 _CAPTIONS = {
     "Spearman or V, on each concept's axes (a baseline's best subspace)": ("spearman", "v_score"),
     "Spearman or V, on a baseline's whole feature (the paper's scoring)": ("spearman_whole", "v_score_whole"),
@@ -51,7 +51,9 @@ def _tables(runs: list[Run]) -> dict[str, Rows]:
         groups.setdefault((run["method"], *varied), []).append(run)
     names = list(dict.fromkeys(name for run in runs for name in run["concepts"]))
     if "share" in runs[0]:
-        columns = SWEEP_SCORES | {"seen": "seen cells"} | {f"zero_shot.{name}": f"zero-shot {name}" for name in names}
+        columns = (
+            SWEEP_SCORES | {"seen": "seen accuracy"} | {f"zero_shot.{name}": f"zero-shot {name}" for name in names}
+        )
         body = [[*labels, *(_cell(own, key) for key in columns)] for labels, own in groups.items()]
         return {"Scores": [["method", "m", "m/n", *columns.values()], *body]}
     tables = {}

@@ -34,7 +34,7 @@ from .audit_scores import Findings, score_grid
 from .grid_features import GridFeatures
 from .verdict import verdict
 
-# %% ../../nbs/api/workflows/audit.ipynb #a8da55d8
+# %% ../../nbs/api/workflows/audit.ipynb #fd9a9a68
 AUDIT_FILES = ("audit.json", "cells.csv", "report.html")
 
 
@@ -75,7 +75,7 @@ class Audit:
             write_json(folder / "audit.json", self.to_dict())
 
     def __repr__(self) -> str:
-        return "\n".join(f"{name}: " + " ".join(found.result["verdict"]) for name, found in self.findings.items())
+        return "\n".join(f"{name}: " + "\n  ".join(found.result["verdict"]) for name, found in self.findings.items())
 
     def _repr_html_(self, page: bool = False) -> str:
         from concept_geom.views.audit_report import audit_report

@@ -105,7 +105,7 @@ def _audit(data: ConceptData, encoder: Any, settings: Settings, seed: int, _: Pa
     scores = {f"{key}.{name}": value for key, own in sections.items() for name, value in own["concepts"].items()}
     return {"scores": scores, "concepts": list(data.concepts)}
 
-# %% ../../nbs/api/workflows/reproduce.ipynb #180b487d
+# %% ../../nbs/api/workflows/reproduce.ipynb #7a0ed976
 @dataclass(frozen=True)
 class _Part:
     "One data set of an experiment, with all that was asked of it."
@@ -157,9 +157,12 @@ def _part(
     arms += [(Arm(label, {}), method) for label, method in methods_of(own or {}, base).items()]
     if not arms:
         raise InputError(f"--only: {unknown('run', only[0], [arm.label for arm in listed])}")
-    Problems(dict.fromkeys(p for _, m in arms if isinstance(m, Settings) for p in check_settings(m))).refuse()
+    problems = Problems(dict.fromkeys(p for _, m in arms if isinstance(m, Settings) for p in check_settings(m)))
     seeds = whole_numbers("seed", range(setup.seeds) if seeds is None else seeds)
-    return _Part(experiment, setup, _read(setup, root), base, arms, seeds)
+    with problems.gather():
+        data = _read(setup, root)
+    problems.refuse()
+    return _Part(experiment, setup, data, base, arms, seeds)
 
 
 def reproduce(
@@ -197,7 +200,7 @@ def reproduce(
     with ledger_in(out, "reproduce", question, resume, overwrite) as ledger:
         runs, notes = zip(*(part.runs(ledger) for part in parts))
         remarks = [chosen.finding, *sum(notes, []), *oracle_notes([part.base for part in parts])]
-        remarks += [f"Changed from the experiment: {', '.join(told)}."] * bool(told)
+        remarks += [f"Overridden in this run: {', '.join(told)}."] * bool(told)
         study = Study("reproduce", f"{chosen.title} ({scale} scale)", sum(runs, []), list(filter(None, remarks)))
         if out is not None:
             study.save(out, overwrite=True)

@@ -5,29 +5,33 @@
 # %% auto #0
 __all__ = ['verdict']
 
-# %% ../../nbs/api/workflows/verdict.ipynb #ab509088
+# %% ../../nbs/api/workflows/verdict.ipynb #39c3f16b
+from functools import reduce
+from operator import getitem
 from typing import Any
 
-# %% ../../nbs/api/workflows/verdict.ipynb #56b37525
+# %% ../../nbs/api/workflows/verdict.ipynb #9c659e18
+_BARS = {"decodability": "for a probe that saw all cells", "seen.default": "on seen ones"}
+
+
 def _concept_verdict(result: dict[str, Any], name: str) -> tuple[str, str]:
     "A grade, and a sentence."
-    unseen, chance = (
-        result["zero_shot"]["default"]["concepts"][name],
-        result["controls"][f"zero_shot.default.concepts.{name}"],
-    )
-    sections = {"decodability": result["decodability"], "seen.default": result["seen"]["default"]}
-    references = [
-        (s["concepts"][name], result["controls"].get(f"{path}.concepts.{name}")) for path, s in sections.items()
-    ]
-    best, best_chance = max([pair for pair in references if pair[0] is not None], default=(1.0, chance))
+
+    def scored(path: str) -> tuple[float, float]:
+        section = reduce(getitem, path.split("."), result)
+        return section["concepts"][name], result["controls"].get(f"{path}.concepts.{name}")
+
+    (unseen, chance), references = scored("zero_shot.default"), [(*scored(path), how) for path, how in _BARS.items()]
+    best, best_chance, how = max([r for r in references if r[0] is not None], default=(1.0, chance, "at best"))
     reachable, kept = (best - best_chance) / max(1 - best_chance, 1e-9), (unseen - chance) / max(1 - chance, 1e-9)
     if max(reachable, kept) < 0.2:
-        return "absent", f"{name!r} can hardly be read from it at all ({best:.0%}; chance is {best_chance:.0%})."
+        return (
+            "absent",
+            f"{name!r} can hardly be read from it at all ({best:.0%}; {best_chance:.0%} with shuffled labels).",
+        )
     grade = "holds" if kept >= 0.9 * reachable else "holds partly" if kept >= 0.5 * reachable else "fails"
-    return (
-        grade,
-        f"{name!r} {grade}: {unseen:.0%} on unseen cells, against {best:.0%} on seen ones and {chance:.0%} by chance.",
-    )
+    against = f"{best:.0%} {how} and {chance:.0%} with shuffled labels"
+    return grade, f"{name!r} {grade}: {unseen:.0%} on unseen cells, against {against}."
 
 
 def verdict(result: dict[str, Any]) -> list[str]:
@@ -50,5 +54,7 @@ def verdict(result: dict[str, Any]) -> list[str]:
     if set(grades) <= {"holds", "absent"}:
         return ["This embedding lacks some of the concepts. Try another encoder, or train one.", *sentences, *linearity]
     headline = "fails" if "fails" in grades else "holds only partly"
-    advice = "Collect the suggested cells, or train with --method separate, which gives each concept its own branch."
+    advice = (
+        "Train with the suggested cells too. Where an image transform changes one concept alone, try --method separate."
+    )
     return [f"This embedding {headline} on combinations that it never saw.", *sentences, *linearity, advice]
