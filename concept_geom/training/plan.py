@@ -28,7 +28,7 @@ from .baselines import COMBINERS, torchjd
 from .distributed import join_processes
 from .holdout import hold_out
 
-# %% ../../nbs/api/training/plan.ipynb #6a7a5f08
+# %% ../../nbs/api/training/plan.ipynb #4fc44646
 _BY_GRADIENT = ("nash", "imtl")
 
 
@@ -76,9 +76,10 @@ class Plan:
         precision = str(self.half or torch.float32).removeprefix("torch.")
         steps = parse_transforms(settings.augment or "none")
         transforms = [str(step) if isinstance(step, Step) else "your function" for step in steps]
+        epochs = f"{settings.epochs} epoch" + "s" * (settings.epochs != 1)
         return (
             f"Method {settings.method}; encoder {encoder}; {self.device} in {precision}\n"
-            f"  {settings.epochs} epoch{'s' * (settings.epochs != 1)}, batch {settings.batch_size}, learning rate {settings.lr:g}\n"
+            f"  {epochs}, batch {settings.batch_size}, learning rate {settings.lr:g}\n"
             f"  axes: {', '.join(f'{name} {count}' for name, count in self.dims.items())}\n"
             f"  augmentation: {', '.join(transforms) or 'none'}"
         )
