@@ -1,25 +1,31 @@
-"""The published data sets through cg.read: their grids, default concepts and errors."""
+"""The published data sets' readers, on small files in their layouts."""
 
 import math
 import shutil
 
+import numpy as np
 import pytest
 
 import concept_geom as cg
 
 
-def test_dsprites_has_the_papers_grid_unless_other_concepts_are_named(published):
+def test_dsprites_has_the_papers_grid_and_the_right_images(published):
     data = cg.read("dsprites", root=published / "dsprites")
     assert [len(concept.classes) for concept in data.concepts.values()] == [6, 6]
     assert max(data.concepts["orientation"].classes) < math.pi / 2
 
     everything = cg.read("dsprites", ["scale", "orientation", "shape"], root=published / "dsprites", rows=500)
     assert everything.labels.orientation.nunique() == 39 and len(everything) == 500  # 2π is 0
+    widths = [(np.asarray(picture)[0, :, 0] == 255).sum() for picture in everything.pictures(range(500))]
+    assert widths == (10 * everything.labels.scale).round().tolist()
 
 
-def test_shapes3d_has_the_papers_grid(published):
+def test_shapes3d(published):
     data = cg.read("shapes3d", root=published / "shapes3d")
     assert [len(concept.classes) for concept in data.concepts.values()] == [8, 8]
+    assert [picture.getpixel((0, 0))[0] for picture in data.pictures(range(len(data)))] == (
+        200 * data.labels.object_hue
+    ).round().tolist()
 
 
 def test_pug(published):
@@ -27,8 +33,19 @@ def test_pug(published):
     assert list(data.concepts) == ["character", "world"] and data.inputs.names[0].startswith(data.labels.character[0])
 
 
-def test_shapenet_keeps_the_zeros_of_its_categories(published):
-    assert cg.read("shapenet", root=published / "shapenet").concepts["category"].classes == ("02691156", "03001627")
+@pytest.mark.parametrize("folder", ["mpiigaze", "normalized"])
+def test_both_forms_of_mpiigaze_give_unit_gazes(published, folder):
+    labels = cg.read("mpiigaze", root=published / folder).labels
+    assert len(labels) == 40 and set(labels.participant) == {"p00", "p01"}
+    assert labels.iloc[0, :3].tolist() == pytest.approx([3 / 13, 4 / 13, -12 / 13])
+
+
+def test_shapenet_numbers_objects_within_their_category(published):
+    data = cg.read("shapenet", root=published / "shapenet")
+    assert data.concepts["ID"].classes == (0, 1, 2) and data.concepts["category"].classes == ("02691156", "03001627")
+    assert [picture.getpixel((0, 0))[0] for picture in data.pictures(range(len(data)))] == (
+        data.labels.azimuth / 2
+    ).tolist()
 
 
 def test_r2n2_renderings_have_no_rotation_to_learn(published, tmp_path):
@@ -37,6 +54,10 @@ def test_r2n2_renderings_have_no_rotation_to_learn(published, tmp_path):
         lines = [[*line.split()[:2], "0", "0.8", "25"] for line in path.read_text().splitlines()]
         path.rename(path.with_name("rendering_metadata.txt")).write_text("\n".join(map(" ".join, lines)))
     assert list(cg.read("shapenet", root=tmp_path).concepts) == ["azimuth", "elevation", "category", "ID"]
+
+    next(root.rglob("003.png")).unlink()
+    with pytest.raises(cg.InputError, match="12 lines for 11 images"):
+        cg.read("shapenet", root=root)
 
 
 @pytest.mark.parametrize("name", ["dsprites", "shapes3d", "pug", "mpiigaze", "shapenet"])
