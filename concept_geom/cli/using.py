@@ -21,7 +21,7 @@ from ..files import refuse_existing, write_bytes
 if TYPE_CHECKING:
     import pandas as pd
 
-# %% ../../nbs/api/cli/using.ipynb #fc229783
+# %% ../../nbs/api/cli/using.ipynb #9cd739b7
 _Sources = Annotated[
     list[str] | None, typer.Argument(help="A table, images, or a folder.", metavar="DATA | IMAGE... | FOLDER")
 ]
@@ -191,8 +191,8 @@ def cache(
     "Show where the cache of decoded images and features is, and its size."
     from concept_geom.data.cache import cache_folder, cache_size, clear_cache
 
-    size = clear_cache() if clear else cache_size()
-    result = {"schema_version": 1, "folder": str(cache_folder()), "bytes": cache_size()}
-    print_result(
-        result, as_json, {}, f"{'Freed' if clear else 'The cache holds'} {size / 1e6:,.1f} MB in {cache_folder()}"
-    )
+    freed = clear_cache() if clear else 0
+    size = cache_size()
+    said = f"Freed {freed / 1e6:,.1f} MB" if clear else f"The cache holds {size / 1e6:,.1f} MB"
+    result = {"schema_version": 1, "folder": str(cache_folder()), "bytes": size}
+    print_result(result, as_json, {}, f"{said} in {cache_folder()}")

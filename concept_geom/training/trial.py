@@ -37,8 +37,9 @@ def rival_skill(logits: Tensor, levels: Tensor, seen: Tensor, concept: int) -> f
     chance = (1 / rivals.sum(1)).mean().item()
     return (right.float().mean().item() - chance) / (1 - chance) if chance < 1 else 0.0
 
-# %% ../../nbs/api/training/trial.ipynb #cf17c49f
+# %% ../../nbs/api/training/trial.ipynb #ef2d41cd
 CANDIDATES = ("color", "brightness", "rotation", "scale", "shift", "flip", "blur")
+_TRIED = ("none", *CANDIDATES)
 Skills = dict[str, list[float]]  # by candidate and for `none`: each concept's rival skill
 _STEPS, _SIDE = 600, 48
 
@@ -54,7 +55,7 @@ def _measured(plan: Plan, feed: Feed, levels: np.ndarray, sizes: list[int]) -> n
     valid = (valid if len(valid) >= 100 else train)[:2000]
     network = small_cnn(list(small_images(feed, train[:1]).shape[1:]), sum(sizes))
     network.to(plan.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    steps = {name: parse_transforms(name, full=True) for name in ("none", *CANDIDATES)}
+    steps = {name: parse_transforms(name, full=True) for name in _TRIED}
 
     def logits(rows: np.ndarray, names: list[str]) -> tuple[Tensor, ...]:
         parts = small_images(feed, rows, plan.device).tensor_split(len(names))
@@ -71,18 +72,18 @@ def _measured(plan: Plan, feed: Feed, levels: np.ndarray, sizes: list[int]) -> n
         torch.stack(list(map(cross_entropy, logits(rows, list(steps)), wanted.T))).sum().backward()
         optimizer.step()
         schedule.step()
-    skills, held, seen = {}, torch.from_numpy(levels[valid]), torch.from_numpy(levels[train])
+    skills, held, seen = [], torch.from_numpy(levels[valid]), torch.from_numpy(levels[train])
     with evaluating(network):
         for name in steps:
             by_concept = zip(*(logits(rows, [name]) for rows in chunks(valid, 256)))
-            skills[name] = [rival_skill(torch.cat(parts).cpu(), held, seen, k) for k, parts in enumerate(by_concept)]
-    return np.array([*skills.values()], np.float32)
+            skills.append([rival_skill(torch.cat(parts).cpu(), held, seen, k) for k, parts in enumerate(by_concept)])
+    return np.array(skills, np.float32)
 
-# %% ../../nbs/api/training/trial.ipynb #fce3dc99
+# %% ../../nbs/api/training/trial.ipynb #ffd4b308
 def run_trial(plan: Plan, feed: Feed, levels: np.ndarray, sizes: list[int]) -> Skills:
     "`levels` has each row's level of each concept, and `sizes` each concept's number of levels."
-    names, seed = ("none", *CANDIDATES), plan.settings.seed
+    seed = plan.settings.seed
     key = digest("trial 1", plan.data.identity(), levels, feed.preprocessing.geometry, seed, plan.half)
     with seeded(seed, 3):
-        skills = cached(key, len(names), lambda: [_measured(plan, feed, levels, sizes)])
-    return dict(zip(names, from_each(torch.tensor(skills))[0].tolist()))  # all processes take the first's
+        skills = cached(key, len(_TRIED), lambda: [_measured(plan, feed, levels, sizes)])
+    return dict(zip(_TRIED, from_each(torch.tensor(skills))[0].tolist()))  # all processes take the first's
