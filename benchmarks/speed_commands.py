@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from timing import command_peak, interleaved, python, ratio, seconds
 
-from concept_geom.data.mapped import write_rows
+from concept_geom.data.inputs.mapped import write_rows
 
 ONE_PASS = """
 import sys, numpy as np

@@ -5,7 +5,7 @@ from typing import Any
 
 # Names load on first use, so that importing the package imports neither torch nor fastai.
 _HOMES = {
-    "Audit": "workflows.audit",
+    "Audit": "workflows.audit.auditing",
     "BasisRefresh": "training.callbacks",
     "Concept": "concepts",
     "ConceptData": "data.dataset",
@@ -14,12 +14,12 @@ _HOMES = {
     "InputError": "errors",
     "OrthogonalPooling": "geometry.pooling",
     "Settings": "settings",
-    "Study": "workflows.study",
+    "Study": "workflows.studies.study",
     "TrainingError": "errors",
-    "audit": "workflows.audit",
+    "audit": "workflows.audit.auditing",
     "concept_learner": "training.learner",
     "explore": "views.explorer",
-    "factorize": "workflows.factorize",
+    "factorize": "workflows.audit.factorize",
     "fit": "workflows.fit",
     "load": "models.concept_model",
     "plot_audit": "views.figures",
@@ -28,10 +28,10 @@ _HOMES = {
     "plot_images": "views.plots",
     "plot_sweep": "views.figures",
     "read": "data.reading",
-    "reproduce": "workflows.reproduce",
+    "reproduce": "workflows.studies.reproduce",
     "rnc_loss": "geometry.losses",
     "supcon_loss": "geometry.losses",
-    "sweep": "workflows.sweep",
+    "sweep": "workflows.studies.sweep",
     "train": "runs",
 }
 __all__ = list(_HOMES)

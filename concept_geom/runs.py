@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 
 from .data.dataset import ConceptData
-from .data.table import write_table
+from .data.tables.table import write_table
 from .errors import InputError
 from .files import refuse_existing, sole_writer, write_bytes, write_json
 from .models.concept_model import ConceptModel, load

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import concept_geom as cg
 from concept_geom.data.cells import cyclic_seen
-from concept_geom.geometry.coverage import collect_next
 from concept_geom.geometry.factorization import CellSums, fit_additive
+from concept_geom.geometry.unseen.coverage import collect_next
 
 
 def frame(cells):

@@ -9,7 +9,7 @@ import pytest
 from torch import nn
 
 import concept_geom as cg
-from concept_geom.workflows.experiments import EXPERIMENTS
+from concept_geom.workflows.studies.experiments import EXPERIMENTS
 
 pytestmark = pytest.mark.filterwarnings("ignore::concept_geom.errors.ConceptWarning")
 

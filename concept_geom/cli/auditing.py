@@ -55,10 +55,10 @@ def audit(
     for run in model or []:
         if not (run / "model.json").exists():
             raise InputError(f"There is no model in {run}: it has no model.json. Give the folder that training wrote.")
-    from concept_geom.data.catalog import named_data
+    from concept_geom.data.named.catalog import named_data
     from concept_geom.data.reading import read_for
-    from concept_geom.views.audit_report import audit_tables, collect_table, comparison_table
-    from concept_geom.workflows import audit as workflow
+    from concept_geom.views.audit.report import audit_tables, collect_table, comparison_table
+    from concept_geom.workflows.audit import auditing as workflow
 
     refuse_existing([out / name for name in workflow.AUDIT_FILES], overwrite)
     if encoder and rows is None and named_data(data):

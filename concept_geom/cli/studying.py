@@ -14,10 +14,10 @@ import typer
 from . import options as flag
 from .printing import print_result
 from ..errors import InputError
-from ..workflows.experiments import EXPERIMENTS
+from ..workflows.studies.experiments import EXPERIMENTS
 
 if TYPE_CHECKING:
-    from concept_geom.workflows.study import Study
+    from concept_geom.workflows.studies.study import Study
 
 # %% ../../nbs/api/cli/studying.ipynb #0d389571
 _Seeds = Annotated[list[str] | None, typer.Option(help="Repeat each run with these seeds.", metavar="S,S")]
@@ -36,7 +36,7 @@ def _numbers(name: str, texts: list[str] | None) -> list[int] | None:
 
 
 def _print_study(study: "Study", out: Path, as_json: bool) -> None:
-    from concept_geom.views.study_report import study_notes, study_tables
+    from concept_geom.views.studies.report import study_notes, study_tables
 
     lines = [study.title, *study_notes(study), f"Report: {(out / 'report.html').absolute()}"]
     print_result(study.to_dict(), as_json, study_tables(study), *lines)
@@ -85,7 +85,7 @@ def sweep(
 ) -> None:
     "Train with more and more combinations seen, and score each model on the others."
     from concept_geom.data.reading import read_for
-    from concept_geom.workflows import sweep as workflow
+    from concept_geom.workflows.studies import sweep as workflow
 
     names = [name.strip() for text in methods or [] for name in text.split(",")]
     settings = flag.settings_from(locals() | {"method": "separate" if "separate" in names else None})
@@ -126,7 +126,7 @@ def reproduce(
         tables = {"Experiments": [["name", "what it reproduces", "data at --scale small"], *body]}
         needs = "Tables of five methods need the baselines extra, and `pretrained` the hf extra."
         return print_result({"schema_version": 1, "experiments": listed}, as_json, tables, needs)
-    from concept_geom.workflows import reproduce as workflow
+    from concept_geom.workflows.studies import reproduce as workflow
 
     given = {"encoder": encoder, "size": size, "epochs": epochs, "batch_size": batch_size, "device": device}
     options = {name: value for name, value in given.items() if value is not None}

@@ -84,7 +84,7 @@ def predict(
     as_json: flag.AsJson = False,
 ) -> None:
     "Predict every row's labels, into a CSV, TSV, xlsx, Parquet or JSON Lines file, or onto the screen."
-    from concept_geom.data.table import write_table
+    from concept_geom.data.tables.table import write_table
     from concept_geom.models.concept_model import load
     from concept_geom.workflows.applying import predictions, read_unlabeled
 
@@ -189,7 +189,7 @@ def cache(
     clear: Annotated[bool, typer.Option("--clear", help="Delete it.")] = False, as_json: flag.AsJson = False
 ) -> None:
     "Show where the cache of decoded images and features is, and its size."
-    from concept_geom.data.cache import cache_folder, cache_size, clear_cache
+    from concept_geom.data.inputs.cache import cache_folder, cache_size, clear_cache
 
     freed = clear_cache() if clear else 0
     size = cache_size()

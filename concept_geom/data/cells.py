@@ -14,8 +14,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from ..concepts import Concept, ConceptSpec, Label
-from .labels import read_labels
-from .table import Table
+from .tables.labels import read_labels
+from .tables.table import Table
 from ..errors import InputError, listing, unknown
 from ..limits import check_limit
 

@@ -14,8 +14,8 @@ import pandas as pd
 from PIL import Image
 
 from ..concepts import Concept
-from .cache import digest
-from .inputs import Inputs
+from .inputs.base import Inputs
+from .inputs.cache import digest
 from ..errors import InputError, listing
 
 # %% ../../nbs/api/data/dataset.ipynb #dcdf67aa

@@ -13,13 +13,12 @@ import numpy as np
 import pandas as pd
 
 from ..concepts import ConceptSpec, label_key
-from .catalog import named_data
 from .cells import MOST_VALUES
 from .dataset import ConceptData
-from .finding import image_columns
-from .images import Images
-from .inputs import Inputs
-from .labels import LabelColumn, read_labels
+from .inputs.base import Inputs
+from .inputs.finding import image_columns
+from .inputs.images import Images
+from .named.catalog import named_data
 from concept_geom.data.sources import (
     ReadOptions,
     describe_faults,
@@ -28,7 +27,8 @@ from concept_geom.data.sources import (
     refuse_faults,
 )
 from .splits import completed_split, read_split
-from .table import Table, read_table
+from .tables.labels import LabelColumn, read_labels
+from .tables.table import Table, read_table
 from ..errors import InputError, Problems, bullets, listing, warn
 from ..limits import LIMITS, check_limit
 from ..progress import say

@@ -18,16 +18,16 @@ import torch
 from PIL import Image
 
 from ..concepts import ConceptSpec
-from .adapters import is_dataset, read_dataset, unlabeled_items
-from .catalog import DATA_SETS, named_data
 from .dataset import ConceptData
-from .embeddings import load_vectors, matched
-from .finding import images_in, images_of
-from .images import Images
-from .inputs import Inputs
-from .pixels import Preprocessing
-from .published import Request
-from .table import Table, read_table
+from .inputs.adapters import is_dataset, read_dataset, unlabeled_items
+from .inputs.base import Inputs
+from .inputs.embeddings import load_vectors, matched
+from .inputs.finding import images_in, images_of
+from .inputs.images import Images
+from .inputs.pixels import Preprocessing
+from .named.catalog import DATA_SETS, named_data
+from .named.published import Request
+from .tables.table import Table, read_table
 from ..errors import InputError, Problems, bullets, unknown
 
 # %% ../../nbs/api/data/sources.ipynb #542dd36e

@@ -9,7 +9,7 @@ __all__ = ['read_split', 'draw_rows', 'completed_split']
 import numpy as np
 
 from ..concepts import label_key
-from .table import Table
+from .tables.table import Table
 from ..errors import InputError, bullets
 
 # %% ../../nbs/api/data/splits.ipynb #c55ee023

@@ -11,14 +11,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ..data.cache import lookup
-from ..data.inputs import Inputs, Reader
+from ..data.inputs.base import Inputs, Reader
+from ..data.inputs.cache import lookup
 from ..geometry.decoders import Decoder
 from ..geometry.pooling import OrthogonalPooling
 from ..geometry.space import ConceptSpace
-from .encoders import Encoder
-from .features import features_key
-from .networks import Head
+from .encoders.encoder import Encoder
+from .encoders.features import features_key
+from .encoders.networks import Head
 
 # %% ../../nbs/api/models/branch.ipynb #bb3af8f2
 class Branch(nn.Module):

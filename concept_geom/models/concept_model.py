@@ -19,8 +19,8 @@ from torch import Tensor, nn
 
 from ..concepts import Concept
 from ..data.dataset import ConceptData
-from ..data.inputs import Inputs
-from ..data.pixels import Preprocessing
+from ..data.inputs.base import Inputs
+from ..data.inputs.pixels import Preprocessing
 from ..data.sources import as_inputs, describe_faults
 from ..errors import InputError, bullets, listing, unknown, warn
 from ..files import refuse_existing, sole_writer
@@ -29,9 +29,9 @@ from ..geometry.pooling import OrthogonalPooling
 from ..geometry.space import ConceptSpace, nearest
 from .branch import Branch, joint_space
 from .devices import pick_device
-from .encoders import make_encoder
+from .encoders.encoder import make_encoder
+from .encoders.features import batch_rows, device_of, feature_batches
 from .export import export_onnx
-from .features import batch_rows, device_of, feature_batches
 from .finishing import fit_decoders
 from .scoring import Scored
 from .storage import MODEL_FILES, ModelParts, load_parts, save_parts

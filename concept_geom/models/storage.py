@@ -20,14 +20,14 @@ import torch
 from torch import Tensor, nn
 
 from ..concepts import KINDS, Concept
-from ..data.pixels import Preprocessing
+from ..data.inputs.pixels import Preprocessing
 from ..errors import InputError
 from ..files import to_json, write_bytes
 from ..geometry.decoders import Decoder
 from ..geometry.pooling import OrthogonalPooling
 from .branch import Branch
-from .encoders import Encoder, build_network
-from .networks import Head
+from .encoders.encoder import Encoder, build_network
+from .encoders.networks import Head
 
 # %% ../../nbs/api/models/storage.ipynb #c6fb3403
 FORMAT_VERSION = 1

@@ -17,8 +17,7 @@ from torch import Tensor
 
 from ..concepts import Concept
 from ..data.augment import Step, augment, is_early
-from ..data.inputs import chunks
-from ..data.moves import Move
+from ..data.inputs.base import chunks
 from ..data.sampling import seeded
 from ..errors import TrainingError
 from ..geometry.decoders import Decoder, fit_decoder
@@ -27,6 +26,7 @@ from ..models.finishing import joined
 from ..processes import own_share, process_count, rank
 from .distributed import gathered, merged, spread, take_from_first
 from .network import ConceptNetwork, Feed
+from .separate.moves import Move
 
 # %% ../../nbs/api/training/callbacks.ipynb #9a1e6c90
 def in_lr_find(learn: Any) -> bool:

@@ -17,11 +17,11 @@ from torch import Tensor
 from ..models.branch import Branch
 from ..models.finishing import joined
 from ..progress import say
-from .invariance import Invariances
 from .learner import ConceptLearner
 from .network import ConceptNetwork, Feed
 from .objective import Objective
 from .plan import Plan
+from .separate.invariance import Invariances
 
 # %% ../../nbs/api/training/continual.ipynb #b5ec7872
 class Retention:

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..data.inputs import Reader
+from ..data.inputs.base import Reader
 from ..data.sampling import class_sample
 from ..geometry.decoders import affordable_rows, fit_logistic
 from ..geometry.pooling import OrthogonalPooling
-from ..models.networks import Head
+from ..models.encoders.networks import Head
 from .plan import Plan
 
 # %% ../../nbs/api/training/heads.ipynb #de2ed73f

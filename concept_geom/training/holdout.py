@@ -14,7 +14,7 @@ import numpy as np
 
 from ..data.cells import Levels, check_grid, cyclic_seen
 from ..data.dataset import ConceptData
-from ..data.images import Images
+from ..data.inputs.images import Images
 from ..errors import listing, warn
 from ..settings import Settings
 

@@ -23,7 +23,6 @@ from fastai.optimizer import OptimWrapper
 from fastcore.imports import in_notebook
 
 from ..data.augment import parse_transforms
-from ..data.batches import Batches
 from ..data.dataset import ConceptData
 from ..data.sampling import seeded
 from ..errors import InputError
@@ -33,14 +32,15 @@ from ..models.storage import ModelParts
 from ..processes import process_count
 from ..progress import say
 from ..settings import Settings
-from .baselines import COMBINERS
+from .batches import Batches
 from .callbacks import BasisRefresh, BatchViews, FiniteLoss, ShareBatches
 from .history import ConceptScore, EpochChoice, History
-from .invariance import Invariances, find_invariances
+from .methods.baselines import COMBINERS
 from .network import ConceptNetwork, Feed, build_network
 from .objective import Objective
 from .plan import Plan, make_plan
 from .quiet import QuietProgress, QuietRecorder
+from .separate.invariance import Invariances, find_invariances
 
 # %% ../../nbs/api/training/learner.ipynb #f9cda880
 def _loaders(plan: Plan, feed: Feed, codes: np.ndarray) -> DataLoaders:

@@ -13,13 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data.inputs import Inputs
-from ..data.pixels import Preprocessing
+from ..data.inputs.base import Inputs
+from ..data.inputs.pixels import Preprocessing
 from ..geometry.moments import Moments
 from ..geometry.pooling import OrthogonalPooling
 from ..geometry.subspaces import best_axes
 from ..models.branch import Branch
-from ..models.features import batch_rows, cached_features, device_of, feature_batches
+from ..models.encoders.features import batch_rows, cached_features, device_of, feature_batches
 from .heads import start_head
 from .plan import Plan
 

@@ -15,18 +15,18 @@ import torch
 from torch import nn
 
 from ..concepts import Concept
-from ..data.adapters import Items
 from ..data.augment import DEFAULT_AUGMENT, Step, parse_transforms
 from ..data.dataset import ConceptData
+from ..data.inputs.adapters import Items
 from ..errors import InputError, Problems, unknown
 from ..models.devices import half_precision, pick_device
-from ..models.encoders import Encoder, make_encoder
+from ..models.encoders.encoder import Encoder, make_encoder
 from ..models.finishing import check_trainable
 from ..processes import process_count, refuse_several
 from ..settings import BASELINES, Settings
-from .baselines import COMBINERS, torchjd
 from .distributed import join_processes
 from .holdout import hold_out
+from .methods.baselines import COMBINERS, torchjd
 
 # %% ../../nbs/api/training/plan.ipynb #4fc44646
 _BY_GRADIENT = ("nash", "imtl")

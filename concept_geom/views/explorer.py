@@ -18,14 +18,14 @@ from ..concepts import Concept
 from ..data.dataset import ConceptData
 from ..errors import InputError
 from ..models.concept_model import ConceptModel
-from .audit_plots import MAP_LEVELS, plot_cell_accuracy, shown_levels
+from .audit.plots import MAP_LEVELS, plot_cell_accuracy, shown_levels
+from .browsing import Gallery, answers_in_cell
 from .displays import Card, label_lines, row_cards
 from .panels import Explorer, MarkedPlot
 from .plots import leading_plane, plot_subspace
 from .style import render, word
-from ..workflows.audit import Audit
-from ..workflows.audit_scores import Findings
-from ..workflows.browsing import Gallery, answers_in_cell
+from ..workflows.audit.auditing import Audit
+from ..workflows.audit.scores import Findings
 
 # %% ../../nbs/api/views/explorer.ipynb #4336a1f9
 _STYLE = {"description_width": "initial"}

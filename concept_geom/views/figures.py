@@ -11,10 +11,11 @@ from matplotlib.axes import Axes
 from ..data.dataset import ConceptData
 from ..errors import InputError, unknown
 from ..models.concept_model import ConceptModel
-from . import audit_plots, plots
-from .study_plots import plot_against_share
-from ..workflows.audit import Audit
-from ..workflows.study import Study
+from . import plots
+from .audit import plots as audit_plots
+from .studies.plots import plot_against_share
+from ..workflows.audit.auditing import Audit
+from ..workflows.studies.study import Study
 
 # %% ../../nbs/api/views/figures.ipynb #29fedde1
 def _check(what: str, name: str, known: list[str]) -> None:

@@ -19,7 +19,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from ..concepts import Concept
-from ..data.pixels import as_shown, open_image
+from ..data.inputs.pixels import as_shown, open_image
 from ..errors import InputError
 from ..models.scoring import Scored
 from .style import COLORS, SEQUENTIAL, axes_or_new, label_grid, plain, series_style, with_unit, word

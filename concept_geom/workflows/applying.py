@@ -18,19 +18,19 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from ..data.embeddings import Vectors, load_vectors
-from ..data.finding import images_in
-from ..data.inputs import Inputs
-from ..data.mapped import write_rows
-from ..data.numerals import read_numerals
-from ..data.pixels import IMAGE_SUFFIXES
+from ..data.inputs.base import Inputs
+from ..data.inputs.embeddings import Vectors, load_vectors
+from ..data.inputs.finding import images_in
+from ..data.inputs.mapped import write_rows
+from ..data.inputs.pixels import IMAGE_SUFFIXES
 from ..data.sources import ReadOptions, describe_faults, inputs_for, open_source, refuse_faults
+from ..data.tables.numerals import read_numerals
 from ..errors import InputError, bullets, unknown, warn
 from ..files import atomic_write
 from ..models.concept_model import ConceptModel, load
 from ..models.devices import pick_device
-from ..models.encoders import Encoder, make_encoder
-from ..models.features import cached_features
+from ..models.encoders.encoder import Encoder, make_encoder
+from ..models.encoders.features import cached_features
 
 # %% ../../nbs/api/workflows/applying.ipynb #50d14f43
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from ..data.splits import completed_split
 from ..errors import InputError, Problems, listing, unknown
 from ..geometry.metrics import errors
 from ..models.concept_model import ConceptModel
-from ..models.features import weights_digest
+from ..models.encoders.features import weights_digest
 from ..models.finishing import joined
 from ..models.storage import ModelParts
 from ..settings import Settings
