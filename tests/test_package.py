@@ -1,6 +1,7 @@
 """Imports run one way, stay lazy, and survive packaging."""
 
 import ast
+import graphlib
 import os
 import shutil
 import subprocess
@@ -12,31 +13,41 @@ import pytest
 import concept_geom as cg
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["errors", "limits", "processes", "progress", "files", "concepts", "settings"]
+LAYERS = ["supplied", "errors", "limits", "processes", "progress", "files", "concepts", "settings"]
 LAYERS += ["geometry", "data", "models", "training", "workflows", "views", "runs", "cli", "__main__"]
 
 
-def imports_of(node, function=None):
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.ImportFrom | ast.Import):
-            yield child, function
-        yield from imports_of(child, child.name if isinstance(child, ast.FunctionDef) else function)
+def imports_by_module():
+    """Every import of every module, those inside functions too, as dotted names."""
+    imports = {}
+    for path in (ROOT / "concept_geom").rglob("*.py"):
+        parts, found = path.relative_to(ROOT).with_suffix("").parts, set()
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                found |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                home = ".".join([*parts[: -node.level or 0], *filter(None, [node.module])])
+                found |= {home, *(f"{home}.{alias.name}" for alias in node.names)}
+        imports[".".join(parts)] = found
+    return imports
 
 
 def test_imports_point_down_and_only_training_has_fastai():
-    checked = 0
-    for path in (ROOT / "concept_geom").rglob("*.py"):
-        parts = path.relative_to(ROOT).with_suffix("").parts
-        for statement, function in imports_of(ast.parse(path.read_text("utf-8"))):
-            if isinstance(statement, ast.Import):
-                target = statement.names[0].name.split(".")
-            else:
-                target = [*parts[: -statement.level or 0], *(statement.module or statement.names[0].name).split(".")]
-            assert target[0] not in ("fastai", "fastcore") or parts[1] == "training", path
-            if target[0] == "concept_geom" and not (function == "extend" or str(function).startswith("_repr_")):
-                assert LAYERS.index(target[1]) <= LAYERS.index(parts[1]), f"{path} imports {target}"
-                checked += 1
-    assert checked > 100
+    imports = imports_by_module()
+    del imports["concept_geom.__init__"]
+    inner = [(module, target) for module, targets in imports.items() for target in targets if target in imports]
+    assert len(inner) > 100
+    for module, target in inner:
+        assert LAYERS.index(target.split(".")[1]) <= LAYERS.index(module.split(".")[1]), f"{module} imports {target}"
+    for module, targets in imports.items():
+        assert "concept_geom" not in targets, f"{module} imports the whole package"
+        assert ".training." in module or not any(name.startswith(("fastai", "fastcore")) for name in targets), module
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    imports = imports_by_module()
+    order = list(graphlib.TopologicalSorter(imports).static_order())  # raises CycleError, which names the circle
+    assert order.index("concept_geom.errors") < order.index("concept_geom.cli.app")
 
 
 def modules_after(code, *arguments):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'keep_freed_memory', 'main']
 
-# %% ../../nbs/api/cli/app.ipynb #d1867028
+# %% ../../nbs/api/cli/app.ipynb #27ebeca9
 import atexit
 import ctypes
 import errno
@@ -21,11 +21,12 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from . import auditing, shaping, studying, using
+from .groups import with_groups
 from .printing import printable
 from ..errors import ConceptWarning, InputError, TrainingError
 from ..processes import rank, refuse_several
 
-# %% ../../nbs/api/cli/app.ipynb #8cbc839b
+# %% ../../nbs/api/cli/app.ipynb #fa16b544
 app = typer.Typer(
     help="Shape, audit and repair latent spaces in which each concept has its own orthogonal axes.",
     no_args_is_help=True,
@@ -35,10 +36,10 @@ app = typer.Typer(
 )
 _command: Any
 for _command in (shaping.demo, shaping.train, using.evaluate, using.predict, using.embed, using.edit, shaping.extend):
-    app.command()(_command)
-app.command(context_settings={"allow_extra_args": True})(auditing.audit)
+    app.command()(with_groups(_command))
+app.command(context_settings={"allow_extra_args": True})(with_groups(auditing.audit))
 for _command in (studying.sweep, studying.reproduce, using.export, using.cache):
-    app.command()(_command)
+    app.command()(with_groups(_command))
 
 
 def _print_version(asked: bool) -> None:
@@ -56,7 +57,10 @@ def _top(
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
     if rank() == 0:
-        print(printable(f"warning: {message}"), file=sys.stderr)
+        print(
+            printable(f"warning: {message.args[0] if isinstance(message, ConceptWarning) else message}"),
+            file=sys.stderr,
+        )
 
 
 def _stop(code: int, message: str) -> NoReturn:
@@ -89,9 +93,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 refuse_several("This command", "Only train and extend can; run it without torchrun.")
             app(arguments, prog_name="concept-geom")
         except InputError as error:
-            _stop(2, f"error: {error}")
+            _stop(2, f"error: {error.args[0]}")
         except TrainingError as error:
-            _stop(1, f"error: {error} The last good checkpoint is kept.")
+            _stop(1, f"error: {error.args[0]} The last good checkpoint is kept.")
         except OSError as error:
             full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
             _stop(1 if full else 2, f"error: {error}. " + (f"Free some space.{go_on}" if full else "Check the path."))

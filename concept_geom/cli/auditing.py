@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['audit']
 
-# %% ../../nbs/api/cli/auditing.ipynb #1baad992
+# %% ../../nbs/api/cli/auditing.ipynb #74e69099
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -17,11 +18,12 @@ from ..errors import InputError
 from ..files import refuse_existing
 from ..progress import say
 
-# %% ../../nbs/api/cli/auditing.ipynb #d325c71b
+# %% ../../nbs/api/cli/auditing.ipynb #d25d8c93
 def audit(
     context: typer.Context,
     data: flag.Data,
     out: flag.OutFolder,
+    reading: flag.GroupedInput,
     concepts: flag.Concepts = None,
     encoder: Annotated[
         list[str] | None,
@@ -31,16 +33,7 @@ def audit(
     holdout: Annotated[Path | None, typer.Option(help="A table of the cells to hold out.", metavar="CELLS")] = None,
     exclude: Annotated[Path | None, typer.Option(help="A table of cells that can't exist.", metavar="CELLS")] = None,
     seen_per_value: flag.SeenPerValue = None,
-    embeddings: flag.Embeddings = None,
-    image_column: flag.ImageColumn = None,
-    id_column: flag.IdColumn = None,
-    group: flag.Group = None,
-    root: flag.Root = None,
-    rows: flag.RowCount = None,
     size: flag.Size = None,
-    skip_bad: flag.SkipBad = False,
-    encoding: flag.Encoding = None,
-    decimal: flag.Decimal = None,
     seed: flag.Seed = None,
     device: flag.Device = None,
     overwrite: flag.Overwrite = False,
@@ -50,7 +43,7 @@ def audit(
     if context.args and not encoder:
         raise InputError(f"Unexpected argument {context.args[0]!r}. Give each concept its own -c.")
     encoders = [*(encoder or []), *context.args, *(model or [])]
-    if not encoders and embeddings is None:
+    if not encoders and reading.embeddings is None:
         raise InputError("An audit needs features. Give --embeddings FILE, --encoder NAME or --model RUN.")
     for run in model or []:
         if not (run / "model.json").exists():
@@ -61,10 +54,10 @@ def audit(
     from concept_geom.workflows.audit import auditing as workflow
 
     refuse_existing([out / name for name in workflow.AUDIT_FILES], overwrite)
-    if encoder and rows is None and named_data(data):
-        rows = 3000  # plenty for its grid, and minutes rather than hours on a CPU
-        say(f"Taking {rows:,} rows of {data}; --rows takes more.")
-    rows_read = read_for("audit", data, concepts, flag.read_options(locals()))
+    if encoder and reading.rows is None and named_data(data):
+        reading = replace(reading, rows=3000)  # plenty for its grid, and minutes rather than hours on a CPU
+        say(f"Taking {reading.rows:,} rows of {data}; --rows takes more.")
+    rows_read = read_for("audit", data, concepts, reading.options(seed))
     cells = {"seen_per_value": seen_per_value, "holdout": holdout, "exclude": exclude}
     report = workflow.audit(rows_read, None, None, encoder=encoders, seed=seed or 0, size=size, device=device, **cells)  # type: ignore[arg-type]
     report.save(out, overwrite)

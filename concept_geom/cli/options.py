@@ -6,12 +6,12 @@
 __all__ = ['Data', 'Run', 'Concepts', 'Embeddings', 'ImageColumn', 'IdColumn', 'Group', 'Root', 'RowCount', 'SkipBad', 'Encoding',
            'Decimal', 'Method', 'Preset', 'Encoder', 'Freeze', 'Size', 'Epochs', 'Rate', 'BatchSize', 'Augment',
            'Balance', 'Dims', 'Loss', 'Weight', 'Invariant', 'Align', 'CovFraction', 'Select', 'Config', 'Resume',
-           'SeenPerValue', 'Seed', 'Device', 'OutFolder', 'OutFile', 'Overwrite', 'AsJson', 'assignments',
-           'settings_from', 'read_options']
+           'SeenPerValue', 'Seed', 'Device', 'OutFolder', 'OutFile', 'Overwrite', 'AsJson', 'assignments', 'Input',
+           'GroupedInput', 'Backbone', 'Shaping', 'Training']
 
-# %% ../../nbs/api/cli/options.ipynb #5960bb00
-from collections.abc import Callable, Mapping
-from dataclasses import fields
+# %% ../../nbs/api/cli/options.ipynb #4e4b32fc
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -97,7 +97,7 @@ OutFile = Annotated[Path, _option("Output", "The file to write.", metavar="FILE"
 Overwrite = Annotated[bool, _option("Output", "Replace an earlier result.", "--overwrite")]
 AsJson = Annotated[bool, _option("Output", "Print one JSON object.", "--json")]
 
-# %% ../../nbs/api/cli/options.ipynb #09e517ce
+# %% ../../nbs/api/cli/options.ipynb #2b1fb31a
 def assignments(flag: str, texts: list[str] | None, convert: Callable[[str], Any] = str) -> dict[str, Any]:
     "Repeated `NAME=VALUE` flags."
     pairs = {}
@@ -113,21 +113,83 @@ def assignments(flag: str, texts: list[str] | None, convert: Callable[[str], Any
             )
     return pairs
 
+# %% ../../nbs/api/cli/options.ipynb #de2038fe
+def _given(*groups: Any) -> dict[str, Any]:
+    "The flags that the user set."
+    flags = {name: value for group in groups for name, value in vars(group).items()}
+    return {name: value for name, value in flags.items() if value is not None and value is not False}
 
-def settings_from(flags: Mapping[str, Any]) -> Settings:
-    "The config file's settings, with the flags that were given on top."
-    base = Settings.of(**read_config(flags["config"])) if flags.get("config") else Settings()
-    given = {item.name: flags.get(item.name) for item in fields(Settings)}
-    kinds: dict[str, Callable[[str], Any]] = {"dims": int, "loss": str, "weight": float, "invariant": str}
-    for name, convert in kinds.items():
-        given[name] = {**getattr(base, name), **assignments(name, given[name], convert)}
-    return Settings.of(
-        base, **{name: value for name, value in given.items() if value is not None and value is not False}
-    )
+# %% ../../nbs/api/cli/options.ipynb #ef27f306
+@dataclass(frozen=True)
+class Input:
+    "Where the rows are, and how to read them. Each field is one of `ReadOptions`."
+
+    embeddings: Embeddings = None
+    image_column: ImageColumn = None
+    id_column: IdColumn = None
+    root: Root = None
+    rows: RowCount = None
+    skip_bad: SkipBad = False
+    encoding: Encoding = None
+    decimal: Decimal = None
+
+    def options(self, seed: int | None = None) -> "ReadOptions":
+        from concept_geom.data.sources import ReadOptions
+
+        return ReadOptions(**_given(self), seed=seed or 0)
 
 
-def read_options(flags: Mapping[str, Any], **more: Any) -> "ReadOptions":
-    from concept_geom.data.sources import ReadOptions
+@dataclass(frozen=True)
+class GroupedInput(Input):
+    "For the commands that split the rows."
 
-    given = {item.name: flags.get(item.name) for item in fields(ReadOptions)} | more
-    return ReadOptions(**{name: value for name, value in given.items() if value is not None})
+    group: Group = None
+
+# %% ../../nbs/api/cli/options.ipynb #98d485f1
+@dataclass(frozen=True)
+class Backbone:
+    "What a new model is built on."
+
+    encoder: Encoder = None
+    size: Size = None
+    freeze: Freeze = False
+
+
+@dataclass(frozen=True)
+class Shaping:
+    "How one model's axes are shaped."
+
+    method: Method = None
+    balance: Balance = None
+    dims: Dims = None
+    loss: Loss = None
+    weight: Weight = None
+    align: Align = None
+    cov_fraction: CovFraction = None
+
+# %% ../../nbs/api/cli/options.ipynb #aa5c245b
+_BY_CONCEPT: dict[str, Callable[[str], Any]] = {"dims": int, "loss": str, "weight": float, "invariant": str}
+
+
+@dataclass(frozen=True)
+class Training:
+    "What every command that trains takes."
+
+    preset: Preset = None
+    epochs: Epochs = None
+    lr: Rate = None
+    batch_size: BatchSize = None
+    augment: Augment = None
+    invariant: Invariant = None
+    select: Select = None
+    config: Config = None
+    seed: Seed = None
+    device: Device = None
+
+    def settings(self, *groups: Backbone | Shaping, **more: Any) -> Settings:
+        "The config file's settings, with the flags that were given on top."
+        given = _given(self, *groups) | {name: value for name, value in more.items() if value is not None}
+        base = Settings.of(**read_config(given.pop("config"))) if self.config else Settings()
+        for name, convert in _BY_CONCEPT.items():
+            given[name] = {**getattr(base, name), **assignments(name, given.get(name), convert)}
+        return Settings.of(base, **given)

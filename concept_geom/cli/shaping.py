@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['demo', 'train', 'extend']
 
-# %% ../../nbs/api/cli/shaping.ipynb #1fe4962c
+# %% ../../nbs/api/cli/shaping.ipynb #7b5b16f0
 import json
-from collections.abc import Mapping
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -23,22 +24,22 @@ from ..settings import Settings
 if TYPE_CHECKING:
     from concept_geom.data.dataset import ConceptData
 
-# %% ../../nbs/api/cli/shaping.ipynb #3bea8b7b
-def _checked(flags: Mapping[str, Any]) -> tuple["ConceptData", Settings]:
+# %% ../../nbs/api/cli/shaping.ipynb #65d5c932
+def _checked(
+    data: str, concepts: list[str] | None, reading: flag.Input, parse: Callable[[], Settings]
+) -> tuple["ConceptData", Settings]:
     "The data and the settings, or every problem with either."
     from concept_geom.data.reading import read_for
-    from concept_geom.runs import check_run_folder
     from concept_geom.training.plan import check_settings
 
     problems, settings = Problems(), Settings()
-    check_run_folder(flags["out"], flags["resume"], flags["overwrite"])
     with problems.gather():
-        settings = flag.settings_from(flags)
-        problems += check_settings(settings, [ConceptSpec.parse(text).name for text in flags["concepts"] or []])
+        settings = parse()
+        problems += check_settings(settings, [ConceptSpec.parse(text).name for text in concepts or []])
     with problems.gather():
-        data = read_for("train", flags["data"], flags["concepts"], flag.read_options(flags, seed=settings.seed))
+        rows_read = read_for("train", data, concepts, reading.options(settings.seed))
     Problems(dict.fromkeys(problems)).refuse()
-    return data, settings
+    return rows_read, settings
 
 
 def _print_run(out: Path, as_json: bool) -> None:
@@ -49,7 +50,7 @@ def _print_run(out: Path, as_json: bool) -> None:
     metrics = json.loads((out / "metrics.json").read_bytes())
     print_result(metrics, as_json, score_tables(metrics), f"Report: {(out / 'report.html').absolute()}")
 
-# %% ../../nbs/api/cli/shaping.ipynb #62d06878
+# %% ../../nbs/api/cli/shaping.ipynb #f86df2f0
 def demo(
     out: Annotated[
         Path | None, typer.Option(help="The folder to write; by default a new one in runs/.", metavar="DIR")
@@ -63,62 +64,33 @@ def demo(
     if out is None:
         folders = (Path("runs/demo" + (f"-{number}" if number > 1 else "")) for number in range(1, 10_000))
         out = next(folder for folder in folders if overwrite or resume or not folder.exists())
+    reading, training = flag.GroupedInput(rows=12_000), flag.Training(epochs=11, device=device)
+    concepts = ["shape", "color", "scale"]
     train(
-        "sprites",
-        out,
-        ["shape", "color", "scale"],
-        rows=12_000,
-        epochs=11,
-        device=device,
-        resume=resume,
-        overwrite=overwrite,
-        as_json=as_json,
+        "sprites", out, reading, flag.Backbone(), flag.Shaping(), training, concepts, None, resume, overwrite, as_json
     )
 
 
 def train(
     data: flag.Data,
     out: flag.OutFolder,
+    reading: flag.GroupedInput,
+    backbone: flag.Backbone,
+    shaping: flag.Shaping,
+    training: flag.Training,
     concepts: flag.Concepts = None,
-    embeddings: flag.Embeddings = None,
-    image_column: flag.ImageColumn = None,
-    id_column: flag.IdColumn = None,
-    group: flag.Group = None,
-    root: flag.Root = None,
-    rows: flag.RowCount = None,
-    skip_bad: flag.SkipBad = False,
-    encoding: flag.Encoding = None,
-    decimal: flag.Decimal = None,
-    size: flag.Size = None,
     seen_per_value: flag.SeenPerValue = None,
-    method: flag.Method = None,
-    preset: flag.Preset = None,
-    encoder: flag.Encoder = None,
-    freeze: flag.Freeze = False,
-    epochs: flag.Epochs = None,
-    lr: flag.Rate = None,
-    batch_size: flag.BatchSize = None,
-    augment: flag.Augment = None,
-    balance: flag.Balance = None,
-    dims: flag.Dims = None,
-    loss: flag.Loss = None,
-    weight: flag.Weight = None,
-    invariant: flag.Invariant = None,
-    align: flag.Align = None,
-    cov_fraction: flag.CovFraction = None,
-    select: flag.Select = None,
-    config: flag.Config = None,
-    seed: flag.Seed = None,
-    device: flag.Device = None,
     resume: flag.Resume = False,
     overwrite: flag.Overwrite = False,
     as_json: flag.AsJson = False,
 ) -> None:
     "Train a model in which each concept has its own orthogonal axes."
-    rows_read, settings = _checked(locals())
-    from concept_geom.runs import run_job
+    from concept_geom.runs import check_run_folder, run_job
     from concept_geom.workflows.fit import fit_job
 
+    check_run_folder(out, resume, overwrite)
+    parse = partial(training.settings, backbone, shaping, seen_per_value=seen_per_value)
+    rows_read, settings = _checked(data, concepts, reading, parse)
     run_job(fit_job(rows_read, settings), out, resume, overwrite)
     _print_run(out, as_json)
 
@@ -127,36 +99,13 @@ def extend(
     run: flag.Run,
     data: flag.Data,
     out: flag.OutFolder,
+    reading: flag.GroupedInput,
+    shaping: flag.Shaping,
+    training: flag.Training,
     concepts: flag.Concepts = None,
     strategy: Annotated[
         str, typer.Option(help="branch keeps old predictions exactly; finetune keeps one network.")
     ] = "branch",
-    embeddings: flag.Embeddings = None,
-    image_column: flag.ImageColumn = None,
-    id_column: flag.IdColumn = None,
-    group: flag.Group = None,
-    root: flag.Root = None,
-    rows: flag.RowCount = None,
-    skip_bad: flag.SkipBad = False,
-    encoding: flag.Encoding = None,
-    decimal: flag.Decimal = None,
-    method: flag.Method = None,
-    preset: flag.Preset = None,
-    epochs: flag.Epochs = None,
-    lr: flag.Rate = None,
-    batch_size: flag.BatchSize = None,
-    augment: flag.Augment = None,
-    balance: flag.Balance = None,
-    dims: flag.Dims = None,
-    loss: flag.Loss = None,
-    weight: flag.Weight = None,
-    invariant: flag.Invariant = None,
-    align: flag.Align = None,
-    cov_fraction: flag.CovFraction = None,
-    select: flag.Select = None,
-    config: flag.Config = None,
-    seed: flag.Seed = None,
-    device: flag.Device = None,
     resume: flag.Resume = False,
     overwrite: flag.Overwrite = False,
     as_json: flag.AsJson = False,
@@ -164,10 +113,11 @@ def extend(
     "Add concepts to a trained model, from their labels alone."
     if out.resolve() == run.resolve():
         raise InputError("extend never changes the old RUN. Give --out another folder.")
-    rows_read, settings = _checked(locals())
     from concept_geom.models.concept_model import load
-    from concept_geom.runs import run_job
+    from concept_geom.runs import check_run_folder, run_job
     from concept_geom.workflows.extend import extend_job
 
+    check_run_folder(out, resume, overwrite)
+    rows_read, settings = _checked(data, concepts, reading, partial(training.settings, shaping))
     run_job(extend_job(load(run, settings.device), rows_read, strategy, settings), out, resume, overwrite)
     _print_run(out, as_json)

@@ -41,10 +41,13 @@ def _print_study(study: "Study", out: Path, as_json: bool) -> None:
     lines = [study.title, *study_notes(study), f"Report: {(out / 'report.html').absolute()}"]
     print_result(study.to_dict(), as_json, study_tables(study), *lines)
 
-# %% ../../nbs/api/cli/studying.ipynb #1816e03c
+# %% ../../nbs/api/cli/studying.ipynb #3e1f4a02
 def sweep(
     data: flag.Data,
     out: flag.OutFolder,
+    reading: flag.GroupedInput,
+    backbone: flag.Backbone,
+    training: flag.Training,
     concepts: flag.Concepts = None,
     per_value: Annotated[
         list[str] | None,
@@ -57,28 +60,6 @@ def sweep(
         int | None, typer.Option(help="For every run; by default, all that the fewest cells have.", metavar="N")
     ] = None,
     seeds: _Seeds = None,
-    embeddings: flag.Embeddings = None,
-    image_column: flag.ImageColumn = None,
-    id_column: flag.IdColumn = None,
-    group: flag.Group = None,
-    root: flag.Root = None,
-    rows: flag.RowCount = None,
-    skip_bad: flag.SkipBad = False,
-    encoding: flag.Encoding = None,
-    decimal: flag.Decimal = None,
-    size: flag.Size = None,
-    preset: flag.Preset = None,
-    encoder: flag.Encoder = None,
-    freeze: flag.Freeze = False,
-    epochs: flag.Epochs = None,
-    lr: flag.Rate = None,
-    batch_size: flag.BatchSize = None,
-    augment: flag.Augment = None,
-    invariant: flag.Invariant = None,
-    select: flag.Select = None,
-    config: flag.Config = None,
-    seed: flag.Seed = None,
-    device: flag.Device = None,
     resume: _Keep = False,
     overwrite: flag.Overwrite = False,
     as_json: flag.AsJson = False,
@@ -88,9 +69,9 @@ def sweep(
     from concept_geom.workflows.studies import sweep as workflow
 
     names = [name.strip() for text in methods or [] for name in text.split(",")]
-    settings = flag.settings_from(locals() | {"method": "separate" if "separate" in names else None})
+    settings = training.settings(backbone, method="separate" if "separate" in names else None)
     counts, repeats = _numbers("seen-per-value", per_value) or [2, 3, 5], _numbers("seeds", seeds)
-    rows_read = read_for("train", data, concepts, flag.read_options(locals(), seed=settings.seed))
+    rows_read = read_for("train", data, concepts, reading.options(settings.seed))
     study = workflow.sweep(rows_read, counts, names or None, repeats, train_rows, out, resume, overwrite, settings)
     _print_study(study, out, as_json)
 

@@ -21,7 +21,7 @@ from ..files import refuse_existing, write_bytes
 if TYPE_CHECKING:
     import pandas as pd
 
-# %% ../../nbs/api/cli/using.ipynb #9cd739b7
+# %% ../../nbs/api/cli/using.ipynb #7373143d
 _Sources = Annotated[
     list[str] | None, typer.Argument(help="A table, images, or a folder.", metavar="DATA | IMAGE... | FOLDER")
 ]
@@ -43,14 +43,7 @@ def _print_frame(key: str, frame: "pd.DataFrame", as_json: bool, extra: dict[str
 def evaluate(
     run: flag.Run,
     data: flag.Data,
-    embeddings: flag.Embeddings = None,
-    image_column: flag.ImageColumn = None,
-    id_column: flag.IdColumn = None,
-    root: flag.Root = None,
-    rows: flag.RowCount = None,
-    skip_bad: flag.SkipBad = False,
-    encoding: flag.Encoding = None,
-    decimal: flag.Decimal = None,
+    reading: flag.Input,
     seed: flag.Seed = None,
     device: flag.Device = None,
     as_json: flag.AsJson = False,
@@ -61,23 +54,16 @@ def evaluate(
     from concept_geom.views.report import score_tables
 
     model = load(run, device)
-    options = flag.read_options(locals(), seed=model.parts.settings.get("seed") if seed is None else seed)
+    options = reading.options(model.parts.settings.get("seed") if seed is None else seed)
     metrics = model.evaluate(read_for("evaluate", data, [c.spec for c in model.concepts.values()], options))
     print_result(metrics, as_json, score_tables(metrics))
 
 
 def predict(
     run: flag.Run,
+    reading: flag.Input,
     sources: _Sources = None,
     out: _MaybeOut = None,
-    embeddings: flag.Embeddings = None,
-    image_column: flag.ImageColumn = None,
-    id_column: flag.IdColumn = None,
-    root: flag.Root = None,
-    rows: flag.RowCount = None,
-    skip_bad: flag.SkipBad = False,
-    encoding: flag.Encoding = None,
-    decimal: flag.Decimal = None,
     seed: flag.Seed = None,
     device: flag.Device = None,
     overwrite: flag.Overwrite = False,
@@ -85,11 +71,12 @@ def predict(
 ) -> None:
     "Predict every row's labels, into a CSV, TSV, xlsx, Parquet or JSON Lines file, or onto the screen."
     from concept_geom.data.tables.table import write_table
+    from concept_geom.data.unlabeled import read_unlabeled
     from concept_geom.models.concept_model import load
-    from concept_geom.workflows.applying import predictions, read_unlabeled
+    from concept_geom.workflows.applying import predictions
 
     refuse_existing([out] if out else [], overwrite)
-    table = predictions(load(run, device), read_unlabeled(sources or [], flag.read_options(locals())))
+    table = predictions(load(run, device), read_unlabeled(sources or [], reading.options(seed)))
     if out is None:
         return _print_frame("predictions", table, as_json, {})
     write_table(table, out)
@@ -103,28 +90,22 @@ def embed(
         str, typer.Argument(help="A RUN, timm:NAME, hf:NAME or a model's folder.", metavar="RUN | ENCODER")
     ],
     out: flag.OutFile,
+    reading: flag.Input,
     sources: _Sources = None,
-    embeddings: flag.Embeddings = None,
-    image_column: flag.ImageColumn = None,
-    id_column: flag.IdColumn = None,
-    root: flag.Root = None,
-    rows: flag.RowCount = None,
     size: flag.Size = None,
-    skip_bad: flag.SkipBad = False,
-    encoding: flag.Encoding = None,
-    decimal: flag.Decimal = None,
     seed: flag.Seed = None,
     device: flag.Device = None,
     overwrite: flag.Overwrite = False,
     as_json: flag.AsJson = False,
 ) -> None:
     "Write every row's features to .npy, or to .npz with the rows' names as IDs."
-    from concept_geom.workflows.applying import feature_source, read_unlabeled, write_features
+    from concept_geom.data.unlabeled import read_unlabeled
+    from concept_geom.workflows.applying import feature_source, write_features
 
     if out.suffix.lower() not in (".npy", ".npz"):
         raise InputError(f"Features are written as .npy or .npz. Try --out {out.with_suffix('.npy')}.")
     refuse_existing([out], overwrite)
-    given = read_unlabeled(sources or [], flag.read_options(locals()))
+    given = read_unlabeled(sources or [], reading.options(seed))
     count, width = write_features(feature_source(source, given.usable, size, device), given, out)
     result = {"schema_version": 1, "out": str(out), "rows": count, "features": width}
     print_result(result, as_json, {}, f"Wrote {count:,} × {width:,} features to {out}")
@@ -134,24 +115,18 @@ def edit(
     run: flag.Run,
     query: Annotated[str, typer.Argument(help="An image, a vector's file, or a gallery row's name.", metavar="IMAGE")],
     gallery: Annotated[str, typer.Option(help="The table or folder to search.", metavar="DATA")],
+    reading: flag.Input,
     to_set: Annotated[list[str] | None, typer.Option("--set", help="Set a concept.", metavar="NAME=LABEL")] = None,
     shift: Annotated[list[str] | None, typer.Option(help="Add to a number.", metavar="NAME=AMOUNT")] = None,
     only: Annotated[list[str] | None, typer.Option(help="Compare in this concept only.", metavar="NAME")] = None,
     k: Annotated[int, typer.Option("-k", help="How many matches.", min=1, max=100)] = 5,
     out: _MaybeOut = None,
-    embeddings: flag.Embeddings = None,
-    image_column: flag.ImageColumn = None,
-    id_column: flag.IdColumn = None,
-    root: flag.Root = None,
-    rows: flag.RowCount = None,
-    skip_bad: flag.SkipBad = False,
-    encoding: flag.Encoding = None,
-    decimal: flag.Decimal = None,
     device: flag.Device = None,
     overwrite: flag.Overwrite = False,
     as_json: flag.AsJson = False,
 ) -> None:
     "Change some of an image's concepts and find the nearest real images; --out draws them as a PNG."
+    from concept_geom.data.unlabeled import read_unlabeled
     from concept_geom.models.concept_model import load
     from concept_geom.views.plots import match_captions, plot_images
     from concept_geom.views.style import png
@@ -163,7 +138,7 @@ def edit(
     model = load(run, device)
     labels = applying.typed_labels(model, flag.assignments("set", to_set))
     amounts = applying.typed_labels(model, flag.assignments("shift", shift), amounts=True)
-    rows_read = applying.read_unlabeled([gallery], flag.read_options(locals()))
+    rows_read = read_unlabeled([gallery], reading.options())
     original = applying.query_inputs(query, rows_read)
     features = model.embed(original)
     edited = model.shift(model.edit(features, labels), amounts)

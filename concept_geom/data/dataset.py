@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ConceptData']
 
-# %% ../../nbs/api/data/dataset.ipynb #65985ba0
+# %% ../../nbs/api/data/dataset.ipynb #ae43cfe7
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -17,8 +17,9 @@ from ..concepts import Concept
 from .inputs.base import Inputs
 from .inputs.cache import digest
 from ..errors import InputError, listing
+from ..supplied import SUPPLIED
 
-# %% ../../nbs/api/data/dataset.ipynb #dcdf67aa
+# %% ../../nbs/api/data/dataset.ipynb #fe3b1c81
 @dataclass(frozen=True, eq=False, repr=False)
 class ConceptData:
     "A row per image or vector."
@@ -103,9 +104,7 @@ class ConceptData:
         return lines
 
     def _repr_html_(self) -> str:
-        from concept_geom.views.displays import data_display
-
-        return data_display(self)
+        return SUPPLIED["data_display"](self)
 
     def __repr__(self) -> str:
         counts = {name: len(self.rows(name)) for name in ("train", "valid", "test", "unused")}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Features', 'ConceptModel', 'load']
 
-# %% ../../nbs/api/models/concept_model.ipynb #5e0ffb5d
+# %% ../../nbs/api/models/concept_model.ipynb #503e3cbf
 import copy
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -35,8 +35,9 @@ from .export import export_onnx
 from .finishing import fit_decoders
 from .scoring import Scored
 from .storage import MODEL_FILES, ModelParts, load_parts, save_parts
+from ..supplied import SUPPLIED
 
-# %% ../../nbs/api/models/concept_model.ipynb #72c786aa
+# %% ../../nbs/api/models/concept_model.ipynb #768a072a
 Features = Tensor | np.ndarray  # (n, D), or (D,) for one
 
 
@@ -308,14 +309,10 @@ class ConceptModel(nn.Module):
 
     def extend(self, data: ConceptData, strategy: str = "branch", **settings: Any) -> "ConceptModel":
         "A new model that has `data`'s concepts too. This one stays as it is."
-        from concept_geom.workflows.extend import extend
-
-        return extend(self, data, strategy, **settings)
+        return SUPPLIED["extend"](self, data, strategy, **settings)
 
     def _repr_html_(self) -> str:
-        from concept_geom.views.displays import model_display
-
-        return model_display(self)
+        return SUPPLIED["model_display"](self)
 
     def __repr__(self) -> str:
         lines = [f"ConceptModel of {self.preprocessing.input} {self.preprocessing.shape}"]

@@ -17,6 +17,7 @@ from torch import nn
 from ..concepts import Concept
 from ..data.augment import DEFAULT_AUGMENT, Step, parse_transforms
 from ..data.dataset import ConceptData
+from ..data.holdout import hold_out
 from ..data.inputs.adapters import Items
 from ..errors import InputError, Problems, unknown
 from ..models.devices import half_precision, pick_device
@@ -25,7 +26,6 @@ from ..models.finishing import check_trainable
 from ..processes import process_count, refuse_several
 from ..settings import BASELINES, Settings
 from .distributed import join_processes
-from .holdout import hold_out
 from .methods.baselines import COMBINERS, torchjd
 
 # %% ../../nbs/api/training/plan.ipynb #4fc44646
@@ -123,7 +123,7 @@ def _dims(settings: Settings, concepts: dict[str, Concept]) -> dict[str, int]:
         return {name: len(c.classes) - 1 if c.categorical else c.default_dims for name, c in concepts.items()}
     return {name: settings.dims.get(name, 1 if settings.preset else c.default_dims) for name, c in concepts.items()}
 
-# %% ../../nbs/api/training/plan.ipynb #aa24acbb
+# %% ../../nbs/api/training/plan.ipynb #32635c34
 def check_settings(settings: Settings, names: list[str] | None = None) -> Problems:
     "The faults of settings that show without the data, given the concepts' names."
     problems = Problems()
@@ -172,7 +172,9 @@ def make_plan(data: ConceptData, settings: Settings, encoder: Encoder | None = N
     if not isinstance(data, ConceptData):
         raise InputError(f"Training takes what cg.read returns, not a {type(data).__name__}. Call cg.read first.")
     check_settings(settings, list(data.concepts)).refuse()
-    data, cells, notes = hold_out(data, settings)
+    data, cells, notes = hold_out(
+        data, settings.seen_per_value, None if settings.method == "separate" else "Try --method separate."
+    )
     Problems(check_trainable(data) + _mismatches(settings, data)).refuse()
 
     concepts, train = data.trained_concepts(), data.rows("train")

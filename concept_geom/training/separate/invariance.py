@@ -16,10 +16,10 @@ import torch
 
 from ...data.augment import DEFAULT_AUGMENT, parse_transforms
 from ...data.cells import Levels
+from ...data.holdout import level_rows, training_levels
 from ...errors import warn
 from ...progress import say
 from ...settings import Settings
-from ..holdout import level_rows, training_levels
 from ..network import Feed
 from ..plan import Plan
 from .moves import MOVERS, CellMeans, Move, level_positions

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['AUDIT_FILES', 'Audit', 'encoder_names', 'audit']
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #100242b5
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #b01da334
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -29,12 +29,13 @@ from ...models.concept_model import ConceptModel
 from ...models.encoders.features import cached_features
 from ...progress import say
 from ...settings import Settings
+from ...supplied import SUPPLIED
 from ..applying import feature_source
 from .grid_features import GridFeatures
 from .scores import Findings, score_grid
 from .verdict import verdict
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #fd9a9a68
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #bb45ea5b
 AUDIT_FILES = ("audit.json", "cells.csv", "report.html")
 
 
@@ -78,9 +79,7 @@ class Audit:
         return "\n".join(f"{name}: " + "\n  ".join(found.result["verdict"]) for name, found in self.findings.items())
 
     def _repr_html_(self, page: bool = False) -> str:
-        from concept_geom.views.audit.report import audit_report
-
-        return audit_report(self.findings, page)
+        return SUPPLIED["audit_report"](self.findings, page)
 
 
 def _cell_table(found: Findings) -> pd.DataFrame:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Run', 'Study', 'Ledger', 'ledger_in']
 
-# %% ../../../nbs/api/workflows/studies/study.ipynb #c85380db
+# %% ../../../nbs/api/workflows/studies/study.ipynb #5c11266c
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -22,8 +22,9 @@ from ...errors import InputError
 from ...files import refuse_existing, sole_writer, write_bytes, write_json
 from ...processes import refuse_several
 from ...progress import say
+from ...supplied import SUPPLIED
 
-# %% ../../../nbs/api/workflows/studies/study.ipynb #35488282
+# %% ../../../nbs/api/workflows/studies/study.ipynb #c83c5d5f
 Run = dict[str, Any]  # what was varied, its `scores` by name, and what the pictures need
 
 
@@ -58,9 +59,7 @@ class Study:
         return f"{self.title}\n{self.table.to_string(index=False, float_format='{:.3f}'.format)}"
 
     def _repr_html_(self, page: bool = False) -> str:
-        from concept_geom.views.studies.report import study_report
-
-        return study_report(self, page)
+        return SUPPLIED["study_report"](self, page)
 
 
 def _result_files(folder: Path, command: str) -> list[Path]:

@@ -19,12 +19,12 @@ import torch
 
 from ...data.cells import Levels, check_grid, cyclic_seen
 from ...data.dataset import ConceptData
+from ...data.holdout import level_rows, training_levels
 from ...data.sampling import class_sample, sample_of
 from ...errors import InputError, Problems
 from ...geometry.losses import label_gap
 from ...progress import say
 from ...settings import Settings
-from ...training.holdout import level_rows, training_levels
 from ...training.plan import check_settings
 from ..audit.auditing import audit
 from concept_geom.workflows.studies.methods import (
