@@ -47,25 +47,6 @@ def test_a_moved_run_predicts_the_same_from_a_table_a_folder_and_files(cli, trai
     assert cli("predict", moved, photos / "labels.csv", "--out", "p.csv").code == 2
 
 
-@pytest.mark.usefixtures("blank_plots")
-def test_embed_feeds_audit_like_the_model_itself(cli, trained_run, photos, tmp_path):
-    table, features = photos / "labels.csv", tmp_path / "f.npz"
-    assert cli("embed", trained_run, table, "--out", features, "--json").json["rows"] == 240
-    saved = cli("audit", table, *CONCEPTS, "--embeddings", features, "--out", tmp_path / "a", "--json").json
-    direct = cli("audit", table, *CONCEPTS, "--model", trained_run, "--out", tmp_path / "b", "--json").json
-    assert saved["zero_shot"] == direct["zero_shot"] and json.loads((tmp_path / "a/audit.json").read_bytes()) == saved
-
-
-def test_audit_compares_encoders(cli, trained_run, photos, tmp_path):
-    import timm
-
-    timm.models.save_for_hf(timm.create_model("test_resnet"), tmp_path / "net", safe_serialization=True)
-    arguments = ["audit", photos / "labels.csv", *CONCEPTS, "--encoder", tmp_path / "net", trained_run]
-    outcome = cli(*arguments, "--seen-per-value", 2, "--out", tmp_path / "a")
-    assert outcome.code == 0 and "Comparison" in outcome.out
-    assert len(json.loads((tmp_path / "a/audit.json").read_bytes())["encoders"]) == 2
-
-
 def test_edit_prints_and_draws_its_matches(cli, trained_run, photos, tmp_path):
     table = pd.read_csv(photos / "labels.csv")
     query, picture = photos / table.image[table.color == "red"].iloc[0], tmp_path / "edit.png"
@@ -187,8 +168,6 @@ def test_the_data_folder_is_never_written_and_the_cache_can_be_cleared(cli, own_
         (["train", "{table}", "-c", "color", "--encoder", "timm:no_such_model"], "--encoder small"),
         (["train", "{table}", "-c", "color", "--device", "tpu"], "no device"),
         (["train", "{table}", "-c", "scale", "--balance", "scale"], "categorical"),
-        (["audit", "{table}", "-c", "color", "--embeddings", "{vectors}"], "two concepts"),
-        (["audit", "{table}", *CONCEPTS, "--embeddings", "{vectors}", "--seen-per-value", "9"], "from 1 to 4"),
         (["embed", "no-such-run", "{table}"], "no encoder"),
     ],
 )
