@@ -1,5 +1,11 @@
 """Every baseline trains, is scored both ways, and resumes exactly."""
 
+import ast
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+
 import numpy as np
 import pytest
 import torch
@@ -7,8 +13,13 @@ from fastai.callback.core import Callback
 from torch import nn
 
 import concept_geom as cg
+from concept_geom.settings import METHODS, PRESETS
+from concept_geom.training.methods.gradients import combined
+from concept_geom.training.methods.imtl import imtl_step
+from concept_geom.training.methods.nash import nash_step
 
 pytestmark = pytest.mark.usefixtures("blank_plots")
+ROOT = Path(__file__).parents[1]
 BASELINES = ["sum", "famo", "nash", "imtl"]
 
 
@@ -48,6 +59,16 @@ def test_all_methods_see_the_same_batches(data):
     assert len({tuple(rows.seen) for rows in records.values()}) == 1 and len(records["nash"].seen) > 800
 
 
+@pytest.mark.parametrize("rule", [nash_step, imtl_step])
+def test_a_rule_survives_gradients_that_vanish_oppose_or_overflow(rule):
+    assert not combined(rule, torch.zeros(2, 3)).any()
+    assert combined(rule, torch.tensor([[0.0, 0], [0, 1]])).tolist() == pytest.approx([0, 1], abs=1e-4)
+    assert combined(rule, torch.tensor([[1.0, 2], [-1, -2]])).abs().max() < 1e-3  # no step helps both
+    assert combined(rule, torch.tensor([[1.0, 2], [-3, -6], [5, 1]])).isfinite().all()
+    step = combined(rule, torch.tensor([[1e30, 0], [0, 1e-20]]))
+    assert step.isfinite().all() and step[0] > 0 and (step[0] / step[1]).item() == pytest.approx(1, rel=1e-3)
+
+
 def test_nash_steps_convolutions_by_the_bargaining_solution():
     class Check(Callback):
         order, checked = 1, 0
@@ -85,3 +106,30 @@ def test_a_resumed_baseline_ends_alike(data, method, tmp_path):
         cg.fit(data, method=method, epochs=4),
     )
     np.testing.assert_array_equal(resumed.embed(data), whole.embed(data))
+
+
+def test_the_method_in_the_contributors_guide_works(data, cli, photos, tmp_path, monkeypatch):
+    guide = (ROOT / "CONTRIBUTING.md").read_text("utf-8").partition("## Adding a method")[2]
+    notebook, line = re.findall(r"(?s)```\w+\n(.*?)```", guide)[:2]
+    ((name, home),) = ast.literal_eval(f"{{{line}}}").items()
+    monkeypatch.setitem(sys.modules, home, ModuleType(home))
+    exec(notebook, vars(sys.modules[home]))
+    monkeypatch.setitem(METHODS, name, home)
+
+    added, summed = (cg.fit(data, method=method, epochs=4) for method in (name, "sum"))
+    size = added.evaluate(data)["concepts"]["size"]
+    assert size["mae"] < 0.5 and "spearman_whole" in size and not torch.equal(added.embed(data), summed.embed(data))
+    table = [photos / "labels.csv", "-c", "color", "-c", "x", "--embeddings", photos / "embeddings.npy"]
+    swept = cli("sweep", *table, "--method", name, "--seen-per-value", 3, "--epochs", 1, "--out", tmp_path, "--json")
+    assert [run["method"] for run in swept.json["runs"]] == [name]
+
+
+def test_no_code_compares_the_name_of_a_method_or_a_preset():
+    compared = [
+        f"{path.name}: {ast.unparse(node)}"
+        for path in (ROOT / "concept_geom").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Compare)
+        and any(isinstance(part, ast.Constant) and part.value in [*METHODS, *PRESETS] for part in ast.walk(node))
+    ]
+    assert not compared

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['sweep', 'reproduce']
 
-# %% ../../nbs/api/cli/studying.ipynb #12230d46
+# %% ../../nbs/api/cli/studying.ipynb #029d6903
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +14,7 @@ import typer
 from . import options as flag
 from .printing import print_result
 from ..errors import InputError
+from ..settings import Settings
 from ..workflows.studies.experiments import EXPERIMENTS
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def _print_study(study: "Study", out: Path, as_json: bool) -> None:
     lines = [study.title, *study_notes(study), f"Report: {(out / 'report.html').absolute()}"]
     print_result(study.to_dict(), as_json, study_tables(study), *lines)
 
-# %% ../../nbs/api/cli/studying.ipynb #3e1f4a02
+# %% ../../nbs/api/cli/studying.ipynb #9d8ca44e
 def sweep(
     data: flag.Data,
     out: flag.OutFolder,
@@ -66,10 +67,14 @@ def sweep(
 ) -> None:
     "Train with more and more combinations seen, and score each model on the others."
     from concept_geom.data.reading import read_for
+    from concept_geom.training.plan import method_of
     from concept_geom.workflows.studies import sweep as workflow
 
     names = [name.strip() for text in methods or [] for name in text.split(",")]
-    settings = training.settings(backbone, method="separate" if "separate" in names else None)
+    settings = training.settings(backbone)
+    chosen = [Settings.of(settings, method=name) for name in names] or [settings]
+    if settings.invariant and not any(method_of(own).invariances for own in chosen):
+        raise InputError("--invariant needs a branch per concept. Add --method separate.")
     counts, repeats = _numbers("seen-per-value", per_value) or [2, 3, 5], _numbers("seeds", seeds)
     rows_read = read_for("train", data, concepts, reading.options(settings.seed))
     study = workflow.sweep(rows_read, counts, names or None, repeats, train_rows, out, resume, overwrite, settings)

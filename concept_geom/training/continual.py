@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Retention', 'finetuning_learner']
 
-# %% ../../nbs/api/training/continual.ipynb #152e9f9d
+# %% ../../nbs/api/training/continual.ipynb #1b7b7d28
 import copy
 from collections.abc import Sequence
 from typing import Any
@@ -16,12 +16,9 @@ from torch import Tensor
 
 from ..models.branch import Branch
 from ..models.finishing import joined
-from ..progress import say
 from .learner import ConceptLearner
 from .network import ConceptNetwork, Feed
-from .objective import Objective
 from .plan import Plan
-from .separate.invariance import Invariances
 
 # %% ../../nbs/api/training/continual.ipynb #b5ec7872
 class Retention:
@@ -36,15 +33,13 @@ class Retention:
         changes = [(outputs[name] - z[places]).square().mean() for name, z in self.earlier.items()]
         return self.strength * torch.stack(changes).sum()
 
-# %% ../../nbs/api/training/continual.ipynb #0305cefa
-def finetuning_learner(plan: Plan, old: Branch, cbs: Sequence[Any] = ()) -> ConceptLearner:
+# %% ../../nbs/api/training/continual.ipynb #8a98e534
+def finetuning_learner(old: Branch, plan: Plan, feed: Feed, cbs: Sequence[Any] = ()) -> ConceptLearner:
     "A Learner on `plan`'s encoder, which is a copy of `old`'s."
-    say(plan.describe())
-    feed, train = Feed(plan), plan.data.rows("train")
+    train = plan.labels.train
     branch = Branch(plan.encoder, copy.deepcopy(old.head), old.pool.extended(plan.dims))
     branch.pool.align = plan.settings.align or branch.pool.align
-    network = ConceptNetwork([branch], []).to(plan.device)
+    network = ConceptNetwork([branch], plan.labels.concepts).to(plan.device)
     z = joined(map(network.pooled, network.clean_features(feed, train)))
-    network.compute_type = plan.half
     penalty = Retention(train, {name: z[name] for name in old.pool.dims}, plan.settings.retention, plan.device)
-    return ConceptLearner(plan, feed, network, Objective(plan, penalty), Invariances(), cbs)
+    return ConceptLearner(plan, feed, cbs, network, penalty)

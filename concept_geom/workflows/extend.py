@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['extend_job', 'extend']
 
-# %% ../../nbs/api/workflows/extend.ipynb #7454d09f
+# %% ../../nbs/api/workflows/extend.ipynb #30860403
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,11 +25,11 @@ from ..models.finishing import joined
 from ..models.storage import ModelParts
 from ..settings import Settings
 from ..training.continual import finetuning_learner
-from ..training.learner import learner_for
-from ..training.plan import Plan, make_plan
+from ..training.learner import ConceptLearner
+from ..training.plan import Plan, make_plan, method_of
 from .fit import Job
 
-# %% ../../nbs/api/workflows/extend.ipynb #b6677eb5
+# %% ../../nbs/api/workflows/extend.ipynb #0ee857bc
 def extend_job(
     model: ConceptModel, data: ConceptData, strategy: str, settings: Settings, cbs: Sequence[Any] = ()
 ) -> Job:
@@ -39,11 +39,11 @@ def extend_job(
     old = model.parts.branches[-1 if strategy == "finetune" else 0]
     settings = replace(settings, freeze=old.head is not None and old.encoder.recipe["type"] != "identity")
     plan = make_plan(_split_like_before(data, model, settings.seed), settings, copy.deepcopy(old.encoder))
-    learner = partial(finetuning_learner, plan, old, cbs) if strategy == "finetune" else partial(learner_for, plan, cbs)
+    learner = partial(finetuning_learner, old) if strategy == "finetune" else ConceptLearner
     start = {"strategy": strategy, "the extended model": weights_digest(model)}
-    return Job(plan, learner, partial(_joined_with, model, plan, strategy), start)
+    return Job(plan, cbs, learner, partial(_joined_with, model, plan, strategy), start)
 
-
+# %% ../../nbs/api/workflows/extend.ipynb #f54c25a4
 def _problems(model: ConceptModel, data: ConceptData, strategy: str, settings: Settings) -> Problems:
     problems = Problems()
     if strategy not in ("branch", "finetune"):
@@ -52,13 +52,15 @@ def _problems(model: ConceptModel, data: ConceptData, strategy: str, settings: S
         problems.append(f"The model already has {listing(taken)}. Name only the new concepts.")
     if settings.encoder != "auto" or settings.size or settings.freeze:
         problems.append("extend goes on from the model's own encoder and size. Leave out encoder, size and freeze.")
-    if strategy == "finetune" and (settings.method != "expansion" or not model.parts.orthogonal):
+    method = method_of(settings)
+    shares_axes = method.network.orthogonal and not method.branch_per_concept
+    if strategy == "finetune" and not (shares_axes and model.parts.orthogonal):
         problems.append("Fine-tuning adds orthogonal axes to orthogonal ones, by expansion. Use --strategy branch.")
     with problems.gather():
         data.inputs.reader(model.preprocessing)
     return problems
 
-
+# %% ../../nbs/api/workflows/extend.ipynb #3abd8e4e
 def _split_like_before(data: ConceptData, model: ConceptModel, seed: int) -> ConceptData:
     "Where these are mostly the rows that made the model, its test rows stay test rows."
     met = np.isin(data.inputs.fingerprints, model.parts.met.numpy())
@@ -68,7 +70,7 @@ def _split_like_before(data: ConceptData, model: ConceptModel, seed: int) -> Con
     split = completed_split(np.where(met, "train", "test").astype("U6"), np.arange(len(data)), classes, seed)
     return replace(data, split=split)
 
-
+# %% ../../nbs/api/workflows/extend.ipynb #62cf992e
 def _joined_with(old: ConceptModel, plan: Plan, strategy: str, new: ModelParts) -> ModelParts:
     before = copy.deepcopy(old.parts)
     kept = before.branches[:-1] if strategy == "finetune" else before.branches
@@ -90,7 +92,7 @@ def _joined_with(old: ConceptModel, plan: Plan, strategy: str, new: ModelParts) 
     )
     return replace(parts, record={**parts.record, "moved": _movement(old, ConceptModel(parts), plan.data)})
 
-
+# %% ../../nbs/api/workflows/extend.ipynb #bd7419e4
 def _movement(old: ConceptModel, new: ConceptModel, data: ConceptData) -> dict[str, dict[str, float]]:
     "How far each old concept's predictions moved, on rows that the extension wasn't trained on."
     rows = next(rows for rows in map(data.rows, ("test", "valid", "train")) if len(rows))
@@ -101,7 +103,7 @@ def _movement(old: ConceptModel, new: ConceptModel, data: ConceptData) -> dict[s
         moved[name] = {"share_changed" if decoder.concept.categorical else "mean_change": change.mean().item()}
     return moved
 
-
+# %% ../../nbs/api/workflows/extend.ipynb #3cdee794
 def extend(
     model: ConceptModel, data: ConceptData, strategy: str = "branch", cbs: Sequence[Any] = (), **options: Any
 ) -> ConceptModel:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Job', 'fit_job', 'fit']
 
-# %% ../../nbs/api/workflows/fit.ipynb #80c6cb34
+# %% ../../nbs/api/workflows/fit.ipynb #9dcd78c1
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,16 +19,18 @@ from ..progress import say
 from ..settings import Settings
 from ..training.checkpoint import Checkpoint, check_same_job, read_state
 from ..training.distributed import check_all_resume
-from ..training.learner import ConceptLearner, learner_for, plan_for
-from ..training.plan import Plan
+from ..training.learner import ConceptLearner
+from ..training.network import Feed
+from ..training.plan import Plan, make_plan
 
-# %% ../../nbs/api/workflows/fit.ipynb #f26c4075
+# %% ../../nbs/api/workflows/fit.ipynb #5de68cd8
 @dataclass(frozen=True)
 class Job:
     "A checked plan, and how to train and finish it. `fit` and `extend` each make one."
 
     plan: Plan
-    learner: Callable[[], ConceptLearner]
+    cbs: Sequence[Any] = ()
+    learner: Callable[[Plan, Feed, Sequence[Any]], ConceptLearner] = ConceptLearner
     finish: Callable[[ModelParts], ModelParts] = lambda parts: parts
     start: dict[str, str] | None = None  # what an extension starts from
 
@@ -38,32 +40,38 @@ class Job:
         return {"data": self.plan.data.identity(), "settings": self.plan.settings.to_dict() | (self.start or {})}
 
     def run(self, checkpoint: Path | None = None, resume: bool = False) -> ConceptModel:
-        state = read_state(checkpoint) if checkpoint and resume and checkpoint.exists() else None
-        if state:
-            check_same_job(state["job"], self.identity)
-        learn, settings = self.learner(), self.plan.settings
-        if checkpoint:
-            learn.add_cb(Checkpoint(checkpoint, self.identity))
-        if state:
-            learn.checkpoint.restore(state)
-        if resume:
-            say(
-                f"Resuming after epoch {learn.batch_views.done}."
-                if state
-                else "There is no checkpoint yet; starting anew."
-            )
-        check_all_resume(learn.batch_views.done)
-        schedule = learn.fit if settings.authors_training else learn.fit_one_cycle
-        schedule(settings.epochs, start_epoch=learn.batch_views.done)
+        plan, state = self.plan, _state_to_resume(checkpoint, self.identity) if resume else None
+        say(plan.describe())
+        feed = Feed(plan.data.inputs, plan.encoder, plan.settings.freeze, plan.device)
+        learn = self.learner(plan, feed, self.cbs)
+        _train(learn, Checkpoint(checkpoint, self.identity) if checkpoint else None, state)
         parts = self.finish(learn.finished_parts())
         return ConceptModel(replace(parts, record={**parts.record, "job": self.identity}))
 
+# %% ../../nbs/api/workflows/fit.ipynb #f30d0385
+def _state_to_resume(checkpoint: Path | None, identity: dict[str, Any]) -> dict[str, Any] | None:
+    if not (checkpoint and checkpoint.exists()):
+        say("There is no checkpoint yet; starting anew.")
+        return None
+    state = read_state(checkpoint)
+    check_same_job(state["job"], identity)
+    return state
 
+# %% ../../nbs/api/workflows/fit.ipynb #b3dcb2cc
+def _train(learn: ConceptLearner, checkpoint: Checkpoint | None, state: dict[str, Any] | None) -> None:
+    if checkpoint:
+        learn.add_cb(checkpoint)
+    if state:
+        learn.checkpoint.restore(state)
+        say(f"Resuming after epoch {learn.batch_views.done}.")
+    check_all_resume(learn.batch_views.done)
+    learn.fit_as_planned()
+
+# %% ../../nbs/api/workflows/fit.ipynb #9058a566
 def fit_job(data: ConceptData, settings: Settings, cbs: Sequence[Any] = ()) -> Job:
-    plan = plan_for(data, settings)
-    return Job(plan, lambda: learner_for(plan, cbs))
+    return Job(make_plan(data, settings), cbs)
 
-
+# %% ../../nbs/api/workflows/fit.ipynb #a795ce8c
 def fit(
     data: ConceptData,
     settings: Settings | None = None,

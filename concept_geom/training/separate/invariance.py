@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['separating', 'Invariances', 'find_invariances']
 
-# %% ../../../nbs/api/training/separate/invariance.ipynb #d8ce99fa
+# %% ../../../nbs/api/training/separate/invariance.ipynb #70d78670
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
@@ -16,12 +16,11 @@ import torch
 
 from ...data.augment import DEFAULT_AUGMENT, parse_transforms
 from ...data.cells import Levels
-from ...data.holdout import level_rows, training_levels
 from ...errors import warn
+from ...models.finishing import Labels
 from ...progress import say
 from ...settings import Settings
 from ..network import Feed
-from ..plan import Plan
 from .moves import MOVERS, CellMeans, Move, level_positions
 from .trial import CANDIDATES, Skills, run_trial, small_images
 
@@ -34,25 +33,27 @@ def separating(skills: Skills, spared: int, scrambled: int) -> list[str]:
     useful = {name: share[scrambled] for name, share in left.items() if share[spared] > 0.7 and share[scrambled] < 0.6}
     return [name for name, share in useful.items() if share < min(useful.values()) + 0.15]
 
-# %% ../../../nbs/api/training/separate/invariance.ipynb #6d61376b
-def _find_move(plan: Plan, feed: Feed, sides: list[Levels], skills: Skills, pair: tuple[int, int]) -> Move | None:
+# %% ../../../nbs/api/training/separate/invariance.ipynb #20f4efa5
+def _find_move(
+    feed: Feed, train: np.ndarray, sides: list[Levels], all_levels: np.ndarray, skills: Skills, pair: tuple[int, int]
+) -> Move | None:
     "The transform that best turns the levels of one of the two concepts into each other."
     found = []
     for spared, moved in (pair, pair[::-1]):
-        side, levels = sides[moved], level_rows(plan.data, [sides[spared], sides[moved]], np.arange(len(plan.data)))
-        rows = np.flatnonzero((plan.data.split == "train") & (levels >= 0).all(1))
+        side, levels = sides[moved], all_levels[:, [spared, moved]]
+        rows = train[(levels[train] >= 0).all(1)]
         if not (means := CellMeans.of(partial(small_images, feed), rows, levels[rows])):
             continue
         for transform in MOVERS:
             left = skills[transform.partition("-")[0]]
             agreed = left[moved] < min(0.4, left[spared] - 0.1)
             if agreed and (fit := level_positions(means, transform, len(side))) and fit[1] > 0.7:
-                codes = plan.concepts[side.name].encode(side.values)
+                codes = side.concept.encode(side.values)
                 parts = torch.tensor(fit[0]).float(), torch.tensor(codes).float(), torch.tensor(levels[:, 1])
-                found.append((fit[1], Move(transform, side.name, *(part.to(plan.device) for part in parts))))
+                found.append((fit[1], Move(transform, side.name, *(part.to(feed.device) for part in parts))))
     return max(found, key=lambda item: item[0])[1] if found else None
 
-# %% ../../../nbs/api/training/separate/invariance.ipynb #08c1ef77
+# %% ../../../nbs/api/training/separate/invariance.ipynb #528914c4
 def _dependent(first: np.ndarray, second: np.ndarray) -> bool:
     from sklearn.metrics import mutual_info_score
 
@@ -89,20 +90,19 @@ def _summary(name: str, steps: list[Any], moves: list[Move], source: str) -> dic
     return {"transforms": ignored, "source": source, **({"moves_with": followed} if followed else {})}
 
 
-def find_invariances(plan: Plan, feed: Feed) -> Invariances:
+def find_invariances(feed: Feed, labels: Labels, settings: Settings) -> Invariances:
     "The declared transforms, and for the other concepts those that a search finds."
-    if plan.settings.method != "separate":
-        return Invariances()
-    names, declared, sides = list(plan.concepts), plan.settings.invariant, training_levels(plan.data)
-    levels = level_rows(plan.data, sides, np.arange(len(plan.data)))
-    labeled = levels[(plan.data.split == "train") & (levels >= 0).all(1)]
+    names, declared = list(labels.concepts), settings.invariant
+    sides = [Levels.of(concept, labels.column(name)[labels.train]) for name, concept in labels.concepts.items()]
+    levels = np.stack([side.index(side.concept, labels.column(side.name)) for side in sides], 1)
+    labeled = levels[labels.train][(levels[labels.train] >= 0).all(1)]
     tied = [pair for pair in combinations(range(len(names)), 2) if len(labeled) and _dependent(*labeled.T[list(pair)])]
     wanted = [(a, b) for pair in tied for a, b in (pair, pair[::-1]) if names[a] not in declared]
     skills, by_pair = None, {}
     if wanted and feed.preprocessing.input == "images":
         say("Looking for transforms that separate the concepts.")
-        skills = run_trial(plan, feed, levels, [len(side) for side in sides])
-        by_pair = {frozenset(pair): _find_move(plan, feed, sides, skills, pair) for pair in tied}
+        skills = run_trial(feed, labels, levels, [len(side) for side in sides], settings)
+        by_pair = {frozenset(pair): _find_move(feed, labels.train, sides, levels, skills, pair) for pair in tied}
     found, moves, notes = {name: dict[str, None]() for name in names}, {name: dict[str, Move]() for name in names}, []
     for own, other in wanted:
         if move := by_pair.get(frozenset((own, other))):

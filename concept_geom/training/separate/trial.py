@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CANDIDATES', 'Skills', 'rival_skill', 'small_images', 'run_trial']
 
-# %% ../../../nbs/api/training/separate/trial.ipynb #25df4900
+# %% ../../../nbs/api/training/separate/trial.ipynb #10b1868c
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,12 +15,13 @@ from ...data.augment import augment, parse_transforms
 from ...data.inputs.base import chunks
 from ...data.inputs.cache import cached, digest
 from ...data.sampling import seeded
-from ...models.devices import evaluating
+from ...models.devices import evaluating, half_precision
 from ...models.encoders.networks import small_cnn
+from ...models.finishing import Labels
 from ...progress import track
+from ...settings import Settings
 from ..distributed import from_each
 from ..network import Feed
-from ..plan import Plan
 
 # %% ../../../nbs/api/training/separate/trial.ipynb #d38e8a13
 def rival_skill(logits: Tensor, levels: Tensor, seen: Tensor, concept: int) -> float:
@@ -37,7 +38,7 @@ def rival_skill(logits: Tensor, levels: Tensor, seen: Tensor, concept: int) -> f
     chance = (1 / rivals.sum(1)).mean().item()
     return (right.float().mean().item() - chance) / (1 - chance) if chance < 1 else 0.0
 
-# %% ../../../nbs/api/training/separate/trial.ipynb #ef2d41cd
+# %% ../../../nbs/api/training/separate/trial.ipynb #8785dd82
 CANDIDATES = ("color", "brightness", "rotation", "scale", "shift", "flip", "blur")
 _TRIED = ("none", *CANDIDATES)
 Skills = dict[str, list[float]]  # by candidate and for `none`: each concept's rival skill
@@ -50,24 +51,24 @@ def small_images(feed: Feed, rows: np.ndarray, device: torch.device | str = "cpu
     return interpolate(x, [max(1, round(side * shrink)) for side in x.shape[2:]], mode="area") if shrink < 1 else x
 
 
-def _measured(plan: Plan, feed: Feed, levels: np.ndarray, sizes: list[int]) -> np.ndarray:
-    train, valid = (rows[(levels[rows] >= 0).all(1)] for rows in map(plan.data.rows, ("train", "valid")))
+def _measured(feed: Feed, labels: Labels, levels: np.ndarray, sizes: list[int], half: bool) -> np.ndarray:
+    train, valid = (rows[(levels[rows] >= 0).all(1)] for rows in (labels.train, labels.valid))
     valid = (valid if len(valid) >= 100 else train)[:2000]
     network = small_cnn(list(small_images(feed, train[:1]).shape[1:]), sum(sizes))
-    network.to(plan.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(feed.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     steps = {name: parse_transforms(name, full=True) for name in _TRIED}
 
     def logits(rows: np.ndarray, names: list[str]) -> tuple[Tensor, ...]:
-        parts = small_images(feed, rows, plan.device).tensor_split(len(names))
+        parts = small_images(feed, rows, feed.device).tensor_split(len(names))
         x = torch.cat([augment(part, steps[name]) for part, name in zip(parts, names)])
-        with torch.autocast(plan.device.type, torch.bfloat16, enabled=plan.half == torch.bfloat16):
+        with torch.autocast(feed.device.type, torch.bfloat16, enabled=half):
             return network((2 * x - 1).contiguous(memory_format=torch.channels_last)).float().split(sizes, 1)
 
     count = min(_STEPS, len(train))
     optimizer = torch.optim.AdamW(network.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, total_steps=count)
     for rows in track(np.random.choice(train, (count, 128)), "Trying transforms"):
-        wanted = torch.from_numpy(levels[rows]).to(plan.device)
+        wanted = torch.from_numpy(levels[rows]).to(feed.device)
         optimizer.zero_grad()
         torch.stack(list(map(cross_entropy, logits(rows, list(steps)), wanted.T))).sum().backward()
         optimizer.step()
@@ -79,11 +80,13 @@ def _measured(plan: Plan, feed: Feed, levels: np.ndarray, sizes: list[int]) -> n
             skills.append([rival_skill(torch.cat(parts).cpu(), held, seen, k) for k, parts in enumerate(by_concept)])
     return np.array(skills, np.float32)
 
-# %% ../../../nbs/api/training/separate/trial.ipynb #ffd4b308
-def run_trial(plan: Plan, feed: Feed, levels: np.ndarray, sizes: list[int]) -> Skills:
+# %% ../../../nbs/api/training/separate/trial.ipynb #f59599f6
+def run_trial(feed: Feed, labels: Labels, levels: np.ndarray, sizes: list[int], settings: Settings) -> Skills:
     "`levels` has each row's level of each concept, and `sizes` each concept's number of levels."
-    seed = plan.settings.seed
-    key = digest("trial 1", plan.data.identity(), levels, feed.preprocessing.geometry, seed, plan.half)
+    seed, half = settings.seed, settings.precision == "auto" and half_precision(feed.device) == torch.bfloat16
+    key = digest(
+        "trial 1", feed.inputs.hashes, labels.train, labels.valid, levels, feed.preprocessing.geometry, seed, half
+    )
     with seeded(seed, 3):
-        skills = cached(key, len(_TRIED), lambda: [_measured(plan, feed, levels, sizes)])
+        skills = cached(key, len(_TRIED), lambda: [_measured(feed, labels, levels, sizes, half)])
     return dict(zip(_TRIED, from_each(torch.tensor(skills))[0].tolist()))  # all processes take the first's

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Method', 'methods_of', 'method_identity', 'trained', 'answers', 'whole_numbers', 'oracle_notes']
 
-# %% ../../../nbs/api/workflows/studies/methods.ipynb #5060017b
+# %% ../../../nbs/api/workflows/studies/methods.ipynb #21812aa2
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -21,9 +21,10 @@ from ...data.inputs.embeddings import Vectors
 from ...errors import InputError
 from ...models.concept_model import ConceptModel
 from ...settings import Settings
+from ...training.plan import method_of
 from ..fit import fit_job
 
-# %% ../../../nbs/api/workflows/studies/methods.ipynb #97f0eb16
+# %% ../../../nbs/api/workflows/studies/methods.ipynb #06e0e416
 Method = Settings | Callable[[ConceptData, int], Any]
 
 
@@ -48,8 +49,8 @@ def methods_of(given: Any, base: Settings) -> dict[str, Method]:
             methods[str(label)] = item
         else:
             changes = dict(item) if isinstance(item, Mapping) else {"method": item}
-            declared = base.invariant if changes.get("method", base.method) == "separate" else {}
-            methods[str(label)] = Settings.of(base, **{"invariant": declared, **changes})
+            own = Settings.of(base, **{"invariant": {}, **changes})
+            methods[str(label)] = Settings.of(base, **changes) if method_of(own).invariances else own
     return methods
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reproduce']
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #0e1492d3
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #3b92792a
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from ...data.reading import read
 from ...errors import InputError, Problems, unknown
 from ...models.concept_model import ConceptModel
 from ...settings import Settings
-from ...training.plan import check_settings
+from ...training.plan import check_settings, method_of
 from ..audit.auditing import audit, encoder_names
 from ..extend import extend
 from .experiments import EXPERIMENTS, Arm, Experiment, Setup, shortened
@@ -63,7 +63,7 @@ def _with_concepts(data: ConceptData, names: Sequence[str]) -> ConceptData:
     concepts = {name: replace(data.concepts[original], name=name) for name, original in zip(names, originals)}
     return replace(data, concepts=concepts, codes=np.stack(list(map(data.column, originals)), 1))
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #e0bbdfc2
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #d83572a0
 def _train(data: ConceptData, arm: Arm, method: Method, seed: int, checkpoint: Path | None) -> Run:
     names = list(data.concepts)
     names += [f"{name} copy" for name in names] * arm.copies
@@ -95,7 +95,7 @@ def _paper_scores(arm: Arm, data: ConceptData, setup: Setup, experiment: Experim
     whole = experiment.paper[0]
     theirs = [ConceptSpec.parse(text).name for text in whole.concepts or DATA_SETS[whole.data].defaults]
     places = [theirs.index(name) for name in setup.stands_for or data.concepts]
-    suffix = "_whole" if arm.settings.get("method", "expansion") != "expansion" else ""  # how it scores its baselines
+    suffix = "_whole" if method_of(Settings.of(**arm.settings)).network.whole else ""  # how it scores its baselines
     scores = {"sim": arm.paper.get("sim")}
     for copy, (place, concept) in product(range(1 + arm.copies), zip(places, data.concepts.values())):
         shape, error = ("v_score", "accuracy") if concept.categorical else ("spearman", "mae")
