@@ -48,7 +48,7 @@ def write_json(path: Path, value: Any) -> None:
     "Replace a JSON file atomically."
     write_bytes(path, (to_json(value) + "\n").encode())
 
-# %% ../nbs/api/files.ipynb #758a5319
+# %% ../nbs/api/files.ipynb #043a77ec
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     "Make `folder`, and keep other processes from writing results to it."
@@ -74,4 +74,4 @@ def refuse_existing(paths: list[Path], overwrite: bool) -> None:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Give the name of a file to write.")
         if path.exists() and not overwrite:
-            raise InputError(f"{path} already exists. Choose another place, or pass --overwrite (overwrite=True).")
+            raise InputError(f"{path} already exists. Choose another place, or pass --overwrite.")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ConceptData']
 
-# %% ../../nbs/api/data/dataset.ipynb #ae43cfe7
+# %% ../../nbs/api/data/dataset.ipynb #bbf17b39
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -16,10 +16,11 @@ from PIL import Image
 from ..concepts import Concept
 from .inputs.base import Inputs
 from .inputs.cache import digest
+from .inputs.pixels import Preprocessing
 from ..errors import InputError, listing
 from ..supplied import SUPPLIED
 
-# %% ../../nbs/api/data/dataset.ipynb #fe3b1c81
+# %% ../../nbs/api/data/dataset.ipynb #3938a00d
 @dataclass(frozen=True, eq=False, repr=False)
 class ConceptData:
     "A row per image or vector."
@@ -54,6 +55,13 @@ class ConceptData:
             kind = object if concept.categorical and len(known) < len(self) else None
             columns[concept.name] = pd.Series(concept.decode(codes[known]), known, kind)
         return pd.DataFrame(columns, index=range(len(self)))
+
+    @property
+    def vectors(self) -> np.ndarray:
+        "The embeddings as an (n, D) float32 array, row for row with `labels`."
+        if self.inputs.kind != "vectors":
+            raise InputError(f"These are {self.inputs.kind}, not vectors. `model.embed(data)` gives their features.")
+        return self.inputs.reader(Preprocessing("vectors", self.inputs.shape))(np.arange(len(self))).numpy()
 
     def pictures(self, rows: Iterable[int]) -> list[Image.Image | None]:
         "These rows' images; None for a vector."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read', 'read_labeled', 'read_for']
 
-# %% ../../nbs/api/data/reading.ipynb #d3adf105
+# %% ../../nbs/api/data/reading.ipynb #9fa70989
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -23,6 +23,7 @@ from concept_geom.data.sources import (
     ReadOptions,
     describe_faults,
     inputs_for,
+    names_for,
     open_source,
     refuse_faults,
 )
@@ -33,7 +34,7 @@ from ..errors import InputError, Problems, bullets, listing, warn
 from ..limits import LIMITS, check_limit
 from ..progress import say
 
-# %% ../../nbs/api/data/reading.ipynb #a6741323
+# %% ../../nbs/api/data/reading.ipynb #d3855263
 def read(
     source: Any,  # a table's path, a DataFrame, a data set's name, a torch Dataset or fastai DataLoaders
     concepts: Sequence[str] | str | None = None,  # each NAME or NAME:KIND
@@ -43,14 +44,14 @@ def read(
     return read_for("any", source, concepts, ReadOptions.of(**options))
 
 
-def read_labeled(labels: Any, concepts: Sequence[str] | None, options: ReadOptions) -> ConceptData:
+def read_labeled(labels: Any, concepts: Sequence[str] | None, options: ReadOptions, job: str = "audit") -> ConceptData:
     "Read for an audit. By default every column is a concept, but for the split, groups, IDs and images."
     labels = pd.DataFrame(labels) if isinstance(labels, Mapping) else labels
     if concepts is None and not named_data(labels):
         table = read_table(labels, (), options.encoding, options.decimal)
         others = [*image_columns(table), "split", options.group, options.id_column, options.image_column]
         concepts = [name for name in table.frame if label_key(name) not in map(label_key, filter(None, others))]
-    return read_for("audit", labels, concepts, options)
+    return read_for(job, labels, concepts, options)
 
 
 def read_for(
@@ -74,7 +75,7 @@ def read_for(
     problems, columns, faults = Problems(), [], {}
     for spec in specs:
         with problems.gather():
-            columns.append(_audit_labels(table, spec) if job == "audit" else read_labels(table, spec))
+            columns.append(_audit_labels(table, spec) if job in ("audit", "labels") else read_labels(table, spec))
             if job in ("train", "audit") and np.nanmin(columns[-1].codes) == np.nanmax(columns[-1].codes):
                 raise InputError(f"{table.source}: {spec.name!r} has only one value. Leave it out, or add others.")
     with problems.gather():
@@ -82,8 +83,11 @@ def read_for(
     with problems.gather():
         groups = _groups(table, options.group) if options.group else None
     with problems.gather():
-        inputs, name_column = inputs_for(table, own_inputs, options)
-        faults = describe_faults(inputs, table)
+        if job == "labels":
+            inputs, name_column = names_for(table, own_inputs, options, [spec.name for spec in specs])
+        else:
+            inputs, name_column = inputs_for(table, own_inputs, options)
+            faults = describe_faults(inputs, table)
         if not options.skip_bad or len(faults) == len(table):
             refuse_faults(faults)
     problems.refuse()
@@ -109,7 +113,7 @@ def read_for(
 
     plain = [f"{data.source}: {len(data):,} {inputs.kind}", *data.describe_concepts()]
     notes = [f"  {note}" for note in [*table.notes, *(note for column in columns for note in column.notes)]]
-    say("\n".join([*(plain if job in ("audit", "evaluate") else [repr(data)]), *notes]))
+    say("\n".join([*(plain if job in ("audit", "evaluate", "labels") else [repr(data)]), *notes]))
     return data
 
 # %% ../../nbs/api/data/reading.ipynb #3601fc44

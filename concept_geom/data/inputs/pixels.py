@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['IMAGE_SUFFIXES', 'Preprocessing', 'open_image', 'file_bytes', 'as_uint8', 'as_shown', 'load_pixels']
 
-# %% ../../../nbs/api/data/inputs/pixels.ipynb #1dab4f09
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #74a5d57f
 import io
 import os
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from ..tables import names
 from ...errors import InputError
 from ...limits import check_limit
 
@@ -36,28 +37,11 @@ class Preprocessing:
         "What the uint8 pixels depend on."
         return self.input, self.shape, self.resize, self.crop_fraction, self.interpolation
 
-# %% ../../../nbs/api/data/inputs/pixels.ipynb #cc16e03f
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #5f24e011
 # Pillow's EPS reader runs Ghostscript, which a data set's files shouldn't be able to start.
 Image.init()
 _FORMATS = [name for name in Image.ID if name != "EPS"]
-IMAGE_SUFFIXES = frozenset(
-    {
-        ".jpg",
-        ".jpeg",
-        ".jfif",
-        ".png",
-        ".bmp",
-        ".gif",
-        ".tif",
-        ".tiff",
-        ".webp",
-        ".avif",
-        ".ppm",
-        ".pgm",
-        ".pbm",
-        ".jp2",
-    }
-)
+IMAGE_SUFFIXES = names.IMAGE_SUFFIXES
 
 
 def open_image(source: Any) -> Image.Image:

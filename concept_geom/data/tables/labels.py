@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LabelColumn', 'read_labels']
 
-# %% ../../../nbs/api/data/tables/labels.ipynb #9aa4827c
+# %% ../../../nbs/api/data/tables/labels.ipynb #cd22aab9
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -13,12 +13,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...concepts import KINDS, Concept, ConceptSpec, Label, label_key
+from .names import natural_order
 from .numerals import Numerals, read_numerals
 from .table import Table
 from ...errors import InputError, bullets, listing, unknown
 from ...limits import check_limit
 
-# %% ../../../nbs/api/data/tables/labels.ipynb #92c2a22a
+# %% ../../../nbs/api/data/tables/labels.ipynb #2b464c0c
 @dataclass(frozen=True)
 class LabelColumn:
     "A concept, each row's code, and anything that the user should hear about how they were read."
@@ -101,7 +102,7 @@ def _classes(table: Table, name: str, places: np.ndarray, cells: list[Label]) ->
         classes = list(numbers)
     elif len({type(label) for label in classes}) > 1 or any(label in (np.inf, -np.inf) for label in classes):
         classes = [str(label) for label in classes]
-    concept = Concept(name, "categorical", classes=tuple(sorted(classes, key=_natural_order)))
+    concept = Concept(name, "categorical", classes=tuple(sorted(classes, key=natural_order)))
     merged = [forms for forms in spellings.values() if len(set(map(str, forms))) > 1]
     notes = [f"{name}: took {listing(forms)} as one class." for forms in merged[:5]]
     notes += [f"{name}: and so for {len(merged) - 5:,} more classes."] if len(merged) > 5 else []
@@ -113,12 +114,3 @@ def _as_written(text: str) -> int | float | None:
     if re.fullmatch("0|-?[1-9][0-9]{0,17}", text):
         return int(text)
     return float(text) if re.fullmatch(r"-?[0-9]+\.[0-9]+", text) and repr(float(text)) == text else None
-
-
-def _natural_order(label: Label) -> list[tuple[float, str]]:
-    "Sorts p2 before p10."
-    if not isinstance(label, str) or re.fullmatch(r"[+-]?[0-9]+(\.[0-9]+)?", label):
-        return [(np.inf, ""), (float(label), str(label))]
-    return [
-        (float(part), part) if part.isdecimal() else (np.inf, part) for part in re.split(r"(\d+)", label_key(label))
-    ]

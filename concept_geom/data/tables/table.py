@@ -24,7 +24,7 @@ from .dialects import Sheet, decode_text, read_text, read_workbook
 from ...errors import InputError, bullets, unknown
 from ...files import atomic_write
 
-# %% ../../../nbs/api/data/tables/table.ipynb #f3900d3a
+# %% ../../../nbs/api/data/tables/table.ipynb #28e693a8
 @dataclass(frozen=True)
 class Table:
     "Cells as the user wrote them, and where each row came from."
@@ -36,6 +36,7 @@ class Table:
     separator: str = ""
     usual_mark: str | None = "."  # what the dot of 1.234 may be taken for without evidence
     notes: list[str] = field(default_factory=list)
+    shuffled_index: pd.Series | None = None  # pandas' own row numbers, where they are out of order
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -74,7 +75,7 @@ def _plain(cell: Any) -> Any:
     cell = cell.item() if isinstance(cell, np.generic) or getattr(cell, "ndim", None) == 0 else cell
     return cell if isinstance(cell, int | float) else str(cell).strip()
 
-# %% ../../../nbs/api/data/tables/table.ipynb #d6e3c373
+# %% ../../../nbs/api/data/tables/table.ipynb #a744a609
 def read_table(
     source: "str | os.PathLike[str] | pd.DataFrame",
     expected: Collection[str] = (),  # column names that help to find the header
@@ -85,7 +86,7 @@ def read_table(
     if decimal not in (None, ".", ","):
         raise InputError(f"The decimal mark is '.' or ',', not {decimal!r}.")
     if isinstance(source, pd.DataFrame):
-        table = Table(source.reset_index(drop=True).rename(columns=str))
+        table = _from_frame(source)
     elif isinstance(source, str | os.PathLike):
         table = _read_file(Path(source).expanduser(), expected, encoding)
     else:
@@ -116,7 +117,7 @@ def _read_file(path: Path, expected: Collection[str], encoding: str | None) -> T
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is an old or locked Excel file. Save it as xlsx or CSV, without a password.")
     if start.startswith(b"PAR1"):
-        return Table(_parquet(path), str(path), path.absolute().parent)
+        return _parquet(path)
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
         return Table(_json_lines(path, encoding), str(path), path.absolute().parent)
     with _without_collector():
@@ -128,13 +129,21 @@ def _read_file(path: Path, expected: Collection[str], encoding: str | None) -> T
     return Table(frame, str(path), path.absolute().parent, None, sheet.separator, usual_mark, sheet.notes + notes)
 
 
-def _parquet(path: Path) -> pd.DataFrame:
+def _from_frame(frame: pd.DataFrame, first_row: int = 0) -> Table:
+    "An index that has a name, or holds text, becomes a column."
+    index, numbers = frame.index, pd.RangeIndex(first_row, first_row + len(frame))
+    counts_rows = index.names == [None] and pd.api.types.is_integer_dtype(index)
+    shuffled = pd.Series(index, numbers) if counts_rows and not index.is_monotonic_increasing else None
+    frame = frame.reset_index(drop=counts_rows or any(name in frame.columns for name in index.names))
+    return Table(frame.rename(columns=str).set_axis(numbers), shuffled_index=shuffled)
+
+
+def _parquet(path: Path) -> Table:
     try:
-        frame = pd.read_parquet(path)
+        table = _from_frame(pd.read_parquet(path), first_row=1)
     except (OSError, ValueError) as error:
         raise InputError(f"{path} can't be read as Parquet ({error}). Write it again.") from None
-    frame = frame.reset_index(drop=frame.index.name in (None, *frame.columns))
-    return frame.rename(columns=str).set_axis(range(1, len(frame) + 1))
+    return replace(table, source=str(path), folder=path.absolute().parent)
 
 
 def _json_lines(path: Path, encoding: str | None) -> pd.DataFrame:

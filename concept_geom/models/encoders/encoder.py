@@ -74,7 +74,7 @@ class Encoder(nn.Module):
                 "Set --size to the size that it expects."
             ) from error
 
-# %% ../../../nbs/api/models/encoders/encoder.ipynb #862a7cd7
+# %% ../../../nbs/api/models/encoders/encoder.ipynb #83e38e6e
 _BUILDERS: dict[str, Callable[..., nn.Module]] = {
     "identity": nn.Identity,
     "small": small_cnn,
@@ -86,7 +86,8 @@ _BUILDERS: dict[str, Callable[..., nn.Module]] = {
 
 def build_network(recipe: dict[str, Any]) -> nn.Module:
     "A recipe's network, with fresh weights."
-    return _BUILDERS[recipe["type"]](**{key: value for key, value in recipe.items() if key not in ("type", "name")})
+    arguments = {key: value for key, value in recipe.items() if key not in ("type", "name", "depths")}
+    return _BUILDERS[recipe["type"]](**arguments)
 
 # %% ../../../nbs/api/models/encoders/encoder.ipynb #623c7547
 DEFAULT_PRETRAINED = "timm:resnet18.a1_in1k"
