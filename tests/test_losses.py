@@ -1,5 +1,7 @@
 """Both losses against the plain loops of their definitions, in value and gradient."""
 
+from functools import partial
+
 import pytest
 import torch
 from hypothesis import given
@@ -114,3 +116,33 @@ def test_circular_labels_meet_across_the_seam():
     assert cg.rnc_loss(z, torch.tensor([359, 1, 100]), period=360) == pytest.approx(
         cg.rnc_loss(z, torch.tensor([-1, 1, 100]))
     )
+
+
+@pytest.mark.parametrize("loss", [cg.rnc_loss, partial(cg.rnc_loss, period=3.0), cg.supcon_loss])
+@pytest.mark.parametrize("dims", [1, 3])
+@pytest.mark.parametrize("labels", [torch.arange(12) % 4, torch.tensor([0, 1, 2, torch.nan] * 3)])
+def test_fastai_tensors_give_the_plain_value_and_gradient(loss, dims, labels):
+    from fastai.torch_core import TensorCategory, TensorImage
+
+    z = torch.randn(12, dims, generator=torch.Generator().manual_seed(0))
+    plain, typed = z.clone().requires_grad_(), TensorImage(z.clone()).requires_grad_()
+    expected, value = loss(plain, labels), loss(typed, TensorCategory(labels))
+    (expected + value).backward()
+    assert type(value) is torch.Tensor and torch.equal(value, expected) and torch.equal(typed.grad, plain.grad)
+
+
+def test_pooling_takes_fastai_tensors_from_the_refresh_to_the_loss():
+    from fastai.torch_core import TensorCategory, TensorImage
+
+    def results(as_image, as_category):
+        features = as_image(torch.randn(40, 6, generator=torch.Generator().manual_seed(0))).requires_grad_()
+        pool, labels = cg.OrthogonalPooling(6, {"shape": 2, "size": 1}), as_category(torch.arange(40) % 4)
+        pool.refresh(features)
+        stability = pool.refresh(features[:30].split(16))
+        z = pool(features)
+        value = cg.supcon_loss(z["shape"], labels) + cg.rnc_loss(z["size"], labels)
+        value.backward()
+        assert all(type(buffer) is torch.Tensor for buffer in pool.buffers())
+        return [part.tolist() for part in (stability, pool.mean, pool.basis, *z.values(), value, features.grad)]
+
+    assert results(TensorImage, TensorCategory) == results(torch.clone, torch.clone)

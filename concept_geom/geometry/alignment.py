@@ -12,20 +12,22 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-# %% ../../nbs/api/geometry/alignment.ipynb #787017bf
+# %% ../../nbs/api/geometry/alignment.ipynb #b611a7c6
 def procrustes(new: Tensor, previous: Tensor) -> Tensor:
     "Rotate the columns of `new`, within their span, as near as possible to `previous`."
     left, _, right = torch.linalg.svd(new.T @ previous)
     return new @ left @ right
 
-
+# %% ../../nbs/api/geometry/alignment.ipynb #a98a3150
 def hungarian(new: Tensor, previous: Tensor) -> Tensor:
     "Reorder and flip the columns of `new` to match `previous`."
-    _, order = linear_sum_assignment((previous.T @ new).abs().cpu().numpy(), maximize=True)
+    worth = (previous.T @ new).abs()
+    _, order = linear_sum_assignment(worth.cpu().numpy(), maximize=True)
     matched = new[:, order]
-    return torch.where((matched * previous).sum(0) < 0, -matched, matched)
+    cosines = (matched * previous).sum(0)
+    return torch.where(cosines < 0, -matched, matched)
 
-
+# %% ../../nbs/api/geometry/alignment.ipynb #d8c287d7
 ALIGNMENTS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "procrustes": procrustes,
     "hungarian": hungarian,

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-# %% ../../nbs/api/geometry/moments.ipynb #ab9ed536
+# %% ../../nbs/api/geometry/moments.ipynb #65aea183
 @dataclass(frozen=True)
 class Moments:
     "A count, a mean and a centered scatter matrix, in float64. Add two to join them."
@@ -23,17 +23,20 @@ class Moments:
     @classmethod
     def of(cls, features: Tensor) -> "Moments":
         "The moments of one chunk, (n, D)."
-        # Apple's GPUs have no float64.
-        rows = (features.cpu() if features.device.type == "mps" else features).detach().double()
+        if features.device.type == "mps":  # Apple's GPUs have no float64
+            features = features.cpu()
+        rows = features.detach().double()
         mean = rows.sum(0) / max(len(rows), 1)
         rows = rows - mean
         return cls(len(rows), mean, rows.T @ rows)
 
     def __add__(self, other: "Moments") -> "Moments":
-        count, gap = self.count + other.count, other.mean - self.mean
+        count = self.count + other.count
+        delta = other.mean - self.mean
         share = other.count / max(count, 1)
-        scatter = torch.addr(self.scatter + other.scatter, gap, gap, alpha=self.count * share)
-        return Moments(count, self.mean + share * gap, scatter)
+        # addr adds alpha times the outer product of two vectors.
+        scatter = torch.addr(self.scatter + other.scatter, delta, delta, alpha=self.count * share)
+        return Moments(count, self.mean + share * delta, scatter)
 
     @property
     def covariance(self) -> Tensor:

@@ -17,7 +17,7 @@ from ..errors import InputError, TrainingError, unknown
 from .alignment import ALIGNMENTS
 from .moments import Moments
 
-# %% ../../nbs/api/geometry/pooling.ipynb #6f7330ef
+# %% ../../nbs/api/geometry/pooling.ipynb #fbf6fbf7
 class OrthogonalPooling(nn.Module):
     "Turns features (n, D) into each concept's coefficients."
 
@@ -32,19 +32,11 @@ class OrthogonalPooling(nn.Module):
         align: str = "procrustes",  # or hungarian, or none
     ) -> None:
         super().__init__()
-        if align not in ALIGNMENTS:
-            raise InputError(unknown("alignment", align, ALIGNMENTS))
-        if not dims or min(dims.values()) < 1:
-            raise InputError(f"Every concept needs at least one axis, but dims is {dict(dims)}.")
-        if (axes := sum(dims.values())) > n_features:
-            raise InputError(
-                f"The concepts need {axes} axes, but the encoder gives only {n_features} features. "
-                "Lower --dims, or use a wider encoder."
-            )
+        _check_layout(n_features, dims, align)
         self.n_features, self.dims, self.align = n_features, dict(dims), align
         self.frozen = 0  # how many leading axes `refresh` leaves alone
         self.register_buffer("mean", torch.zeros(n_features))
-        self.register_buffer("basis", torch.eye(n_features, axes))
+        self.register_buffer("basis", torch.eye(n_features, sum(dims.values())))
         self.register_buffer("refreshes", torch.tensor(0))
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
@@ -52,14 +44,16 @@ class OrthogonalPooling(nn.Module):
             raise InputError(f"Expected features of shape (n, {self.n_features}), not {tuple(features.shape)}.")
         with torch.autocast(features.device.type, enabled=False):
             pooled = (features.to(self.basis.dtype) - self.mean) @ self.basis
-        return dict(zip(self.dims, pooled.split(list(self.dims.values()), dim=-1)))
+        coefficients = pooled.split(list(self.dims.values()), dim=-1)
+        return dict(zip(self.dims, coefficients))
 
     @torch.no_grad()
     def refresh(self, features: Tensor | Iterable[Tensor] | Moments) -> Tensor:
         "Set the mean and the axes from features, whole or in chunks. Returns each axis's cosine with its last self."
-        moments = self._checked_moments(features)
         previous = self.basis.cpu().double()
         kept, moving = previous[:, : self.frozen], previous[:, self.frozen :]
+        moments = _moments_of(features)
+        _check_moments(moments, *moving.shape)
         axes = _top_axes(moments.covariance.cpu(), moving.shape[1], kept)
         if self.refreshes:
             axes = ALIGNMENTS[self.align](axes, moving)
@@ -67,21 +61,8 @@ class OrthogonalPooling(nn.Module):
             self.mean.copy_(moments.mean.to(self.mean.dtype))
         self.basis[:, self.frozen :] = axes.to(self.basis.dtype)
         self.refreshes += 1
-        return (torch.cat([kept, axes], 1) * previous).sum(0).float()
-
-    def _checked_moments(self, features: Tensor | Iterable[Tensor] | Moments) -> Moments:
-        if not isinstance(features, Moments):
-            chunks = torch.as_tensor(features).split(4096) if hasattr(features, "shape") else features
-            features = reduce(add, (Moments.of(torch.atleast_2d(torch.as_tensor(chunk))) for chunk in chunks))
-        if features.mean.shape != (self.n_features,):
-            raise InputError(f"Expected {self.n_features} features a row, not {tuple(features.mean.shape)}.")
-        if features.count <= (axes := self.basis.shape[1] - self.frozen):
-            raise InputError(f"{axes} axes need more than {features.count} rows. Give more rows, or lower --dims.")
-        if not features.scatter.isfinite().all():
-            raise TrainingError("The encoder's features are no longer finite. Try a lower learning rate.")
-        if features.covariance.trace() <= 1e-13 * features.mean.square().sum():
-            raise TrainingError("The encoder has collapsed: all inputs give one feature. Try a lower learning rate.")
-        return features
+        current = torch.cat([kept, axes], 1)
+        return (current * previous).sum(0).float()
 
     def extended(self, dims: Mapping[str, int]) -> "OrthogonalPooling":
         "A copy with more concepts, in which the mean and the present axes are frozen."
@@ -91,11 +72,49 @@ class OrthogonalPooling(nn.Module):
         wider.basis[:, : wider.frozen] = self.basis
         return wider
 
-
+# %% ../../nbs/api/geometry/pooling.ipynb #290fad99
 def _top_axes(covariance: Tensor, count: int, kept: Tensor) -> Tensor:
     "The top eigenvectors of what is left once the span of `kept` is taken out."
     if not kept.shape[1]:
-        return torch.linalg.eigh(covariance).eigenvectors.flip(1)[:, :count]
+        rising = torch.linalg.eigh(covariance).eigenvectors
+        return rising.flip(1)[:, :count]
     # Inside the complement, the new axes are orthogonal to the old even where the residual has no variance.
     free = torch.linalg.qr(kept, mode="complete").Q[:, kept.shape[1] :]
     return free @ _top_axes(free.T @ covariance @ free, count, kept[:, :0])
+
+# %% ../../nbs/api/geometry/pooling.ipynb #d2474e60
+_CHUNK_ROWS = 4096  # bounds the float64 copy that `Moments.of` makes
+
+
+def _moments_of(features: Tensor | Iterable[Tensor] | Moments) -> Moments:
+    if isinstance(features, Moments):
+        return features
+    chunks = torch.as_tensor(features).split(_CHUNK_ROWS) if hasattr(features, "shape") else features
+    tables = (torch.atleast_2d(torch.as_tensor(chunk)) for chunk in chunks)
+    return reduce(add, map(Moments.of, tables))
+
+# %% ../../nbs/api/geometry/pooling.ipynb #582b893f
+def _check_layout(n_features: int, dims: Mapping[str, int], align: str) -> None:
+    if align not in ALIGNMENTS:
+        raise InputError(unknown("alignment", align, ALIGNMENTS))
+    if not dims or min(dims.values()) < 1:
+        raise InputError(f"Every concept needs at least one axis, but dims is {dict(dims)}.")
+    if (axes := sum(dims.values())) > n_features:
+        raise InputError(
+            f"The concepts need {axes} axes, but the encoder gives only {n_features} features. "
+            "Lower --dims, or use a wider encoder."
+        )
+
+# %% ../../nbs/api/geometry/pooling.ipynb #3f346e31
+_COLLAPSED = 1e-13  # a variance this small beside the squared mean is only float32's rounding
+
+
+def _check_moments(moments: Moments, n_features: int, axes: int) -> None:
+    if moments.mean.shape != (n_features,):
+        raise InputError(f"Expected {n_features} features a row, not {tuple(moments.mean.shape)}.")
+    if moments.count <= axes:
+        raise InputError(f"{axes} axes need more than {moments.count} rows. Give more rows, or lower --dims.")
+    if not moments.scatter.isfinite().all():
+        raise TrainingError("The encoder's features are no longer finite. Try a lower learning rate.")
+    if moments.covariance.trace() <= _COLLAPSED * moments.mean.square().sum():
+        raise TrainingError("The encoder has collapsed: all inputs give one feature. Try a lower learning rate.")

@@ -13,12 +13,20 @@ from torch.nn.functional import cross_entropy
 from ..concepts import Concept
 from .decoders import targets
 
-# %% ../../nbs/api/geometry/scale_free.ipynb #66cde441
+# %% ../../nbs/api/geometry/scale_free.ipynb #5b4cdee2
+_NO_LENGTH = 1e-20  # keeps the gradient of the root finite when all rows are equal
+
+
 def _centered(rows: Tensor, known: Tensor) -> Tensor:
     "Rows about their mean and of unit total length, with unlabeled ones zero."
     rows = rows.masked_fill(~known[:, None], 0)
-    rows = (rows - rows.sum(0) / known.sum().clamp(1)) * known[:, None]
-    return rows / (rows.square().sum() + 1e-20).sqrt()
+    mean = rows.sum(0) / known.sum().clamp(1)
+    rows = (rows - mean) * known[:, None]
+    length = (rows.square().sum() + _NO_LENGTH).sqrt()
+    return rows / length
+
+# %% ../../nbs/api/geometry/scale_free.ipynb #6ebd3505
+_NO_SCALE = 1e-12  # keeps the fraction defined when a table is all zeros
 
 
 class Correlation(nn.Module):
@@ -30,12 +38,18 @@ class Correlation(nn.Module):
 
     def forward(self, z: Tensor, values: Tensor) -> Tensor:
         known = ~values.isnan()
+        z = _centered(z, known)
+        wanted = _centered(targets(self.concept, values), known).to(z.dtype)
+        shared = (z.T @ wanted).norm()
+        scale = (z.T @ z).norm() * (wanted.T @ wanted).norm()
+        agreement = shared / (scale + _NO_SCALE).sqrt()
         varied = values.nan_to_num(-torch.inf).max() > values.nan_to_num(torch.inf).min()
-        z, wanted = _centered(z, known), _centered(targets(self.concept, values), known).to(z.dtype)
-        agreement = (z.T @ wanted).norm() / ((z.T @ z).norm() * (wanted.T @ wanted).norm() + 1e-12).sqrt()
         return (1 - agreement) * (varied & (known.sum() > 2))
 
-# %% ../../nbs/api/geometry/scale_free.ipynb #21c45cb8
+# %% ../../nbs/api/geometry/scale_free.ipynb #15f52b7e
+_STANDARD_RMS = 2  # with any fixed scale, the loss ignores the coefficients' own
+
+
 class ClassReadout(nn.Module):
     "The cross-entropy of a linear readout of standardized coefficients."
 
@@ -44,6 +58,9 @@ class ClassReadout(nn.Module):
         self.linear = nn.Linear(dims, classes)
 
     def forward(self, z: Tensor, classes: Tensor) -> Tensor:
-        standard = _centered(z, torch.ones_like(classes, dtype=torch.bool)) * (2 * z.numel() ** 0.5)
-        total = cross_entropy(self.linear(standard), classes.nan_to_num(-1).long(), ignore_index=-1, reduction="sum")
-        return total / (~classes.isnan()).sum().clamp(1) * (len(z) > 2)
+        every_row = torch.ones_like(classes, dtype=torch.bool)
+        standard = _centered(z, every_row) * (_STANDARD_RMS * z.numel() ** 0.5)
+        wanted = classes.nan_to_num(-1).long()
+        total = cross_entropy(self.linear(standard), wanted, ignore_index=-1, reduction="sum")
+        labeled = (~classes.isnan()).sum()
+        return total / labeled.clamp(1) * (len(z) > 2)

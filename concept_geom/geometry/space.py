@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .decoders import Decoder
 
-# %% ../../nbs/api/geometry/space.ipynb #1fff3f67
+# %% ../../nbs/api/geometry/space.ipynb #c9d0cb38
 @dataclass(frozen=True)
 class ConceptSpace:
     "A mean, and each concept's axes and decoder. Takes and returns float64 tensors on the CPU."
@@ -26,17 +26,20 @@ class ConceptSpace:
     def coefficients(self, features: Tensor, name: str) -> Tensor:
         # Only the concept's own branch enters the sum, so that adding a branch doesn't even change the rounding.
         used = self.axes[name].any(1)
-        return (features[:, used] - self.mean[used]) @ self.axes[name][used]
+        centered = features[:, used] - self.mean[used]
+        return centered @ self.axes[name][used]
 
     def replaced(self, features: Tensor, name: str, z: Tensor) -> Tensor:
         "The features with one concept's coefficients replaced by `z`."
-        return features + (z - self.coefficients(features, name)) @ self.axes[name].T
+        change = z - self.coefficients(features, name)
+        return features + change @ self.axes[name].T
 
     def edit(self, features: Tensor, name: str, codes: Tensor) -> Tensor:
         return self.replaced(features, name, self.decoders[name].encode(codes))
 
     def shift(self, features: Tensor, name: str, amounts: Tensor) -> Tensor:
-        return self.replaced(features, name, self.decoders[name].shifted(self.coefficients(features, name), amounts))
+        now = self.coefficients(features, name)
+        return self.replaced(features, name, self.decoders[name].shifted(now, amounts))
 
     def transfer(self, features: Tensor, name: str, source: Tensor) -> Tensor:
         return self.replaced(features, name, self.coefficients(source, name))
@@ -46,13 +49,18 @@ class ConceptSpace:
 
     def search_coordinates(self, features: Tensor, names: Sequence[str]) -> Tensor:
         "The concepts' coefficients, each divided by its spread, so that all weigh alike in a distance."
-        return torch.cat([self.coefficients(features, name) / self.decoders[name].spread for name in names], 1)
+        scaled = [self.coefficients(features, name) / self.decoders[name].spread for name in names]
+        return torch.cat(scaled, 1)
 
-# %% ../../nbs/api/geometry/space.ipynb #dd35a3e1
+# %% ../../nbs/api/geometry/space.ipynb #62d51051
+_MOST_DISTANCES = 2**24  # at a time: 128 MB in float64
+
+
 def nearest(queries: Tensor, gallery: Tensor, k: int) -> tuple[Tensor, Tensor]:
     "The distances and positions of each query's `k` nearest gallery rows, without holding all the distances."
+    chunks = queries.split(max(1, _MOST_DISTANCES // len(gallery)))
     found = [
         torch.cdist(chunk, gallery, compute_mode="donot_use_mm_for_euclid_dist").topk(k, largest=False)
-        for chunk in queries.split(max(1, 2**24 // len(gallery)))
+        for chunk in chunks
     ]
     return torch.cat([part.values for part in found]), torch.cat([part.indices for part in found])

@@ -12,18 +12,30 @@ from torch import Tensor
 from ..concepts import Concept
 from .decoders import targets
 
-# %% ../../nbs/api/geometry/subspaces.ipynb #f52f95e7
+# %% ../../nbs/api/geometry/subspaces.ipynb #62736d55
+_RIDGE = 1e-4  # of the mean eigenvalue, so that the features' scale doesn't matter
+_NO_VARIANCE = 1e-30  # keeps the whitening finite when no feature varies
+
+
 def best_axes(concept: Concept, features: Tensor, codes: Tensor, count: int) -> Tensor:
     "Orthonormal columns (D, count), of which any leading few span the best subspace of that size."
-    features, codes = features[~codes.isnan()].double(), codes[~codes.isnan()]
+    known = ~codes.isnan()
+    features, codes = features[known].double(), codes[known]
     centered = features - features.mean(0)
-    spreads, turn = torch.linalg.eigh(centered.T @ centered)
-    whitening = turn / (spreads + 1e-4 * spreads.mean() + 1e-30).sqrt()
-    if concept.categorical:
-        sums = centered.new_zeros(len(concept.classes), centered.shape[1]).index_add(0, codes.long(), centered)
-        shared = sums.T / codes.long().bincount(minlength=len(sums)).clamp(min=1).sqrt()
-    else:
-        shared = centered.T @ targets(concept, codes)
-    left = torch.linalg.svd(whitening.T @ shared, full_matrices=False).U[:, : min(count, shared.shape[1])]
+    spreads, eigenvectors = torch.linalg.eigh(centered.T @ centered)
+    whitening = eigenvectors / (spreads + _RIDGE * spreads.mean() + _NO_VARIANCE).sqrt()
+    shared = _shared_with_labels(concept, centered, codes)
+    singular_vectors = torch.linalg.svd(whitening.T @ shared, full_matrices=False).U
+    best = whitening @ singular_vectors[:, :count]
     # Axes beyond what the label can fill are those of least variance, which disturb its distances least.
-    return torch.linalg.qr(torch.cat([whitening @ left, turn], 1)[:, :count]).Q
+    candidates = torch.cat([best, eigenvectors], 1)
+    return torch.linalg.qr(candidates[:, :count]).Q
+
+# %% ../../nbs/api/geometry/subspaces.ipynb #50371f75
+def _shared_with_labels(concept: Concept, centered: Tensor, codes: Tensor) -> Tensor:
+    if not concept.categorical:
+        return centered.T @ targets(concept, codes)
+    classes = codes.long()
+    sums = centered.new_zeros(len(concept.classes), centered.shape[1]).index_add(0, classes, centered)
+    counts = classes.bincount(minlength=len(sums))
+    return sums.T / counts.clamp(min=1).sqrt()
