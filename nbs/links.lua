@@ -3,7 +3,7 @@ local function on_site(target)
   if target:match("^%a+:") then
     return target
   end
-  return (target:gsub("^nbs/", ""):gsub("^%.%./nbs/", "../"):gsub("^%.%./%.%./docs/", "../docs/"))
+  return (target:gsub("^nbs/", ""):gsub("^%.%./nbs/", "../"):gsub("^%.%./([%./]+docs/)", "%1"))
 end
 
 function Link(link)
