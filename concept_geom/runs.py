@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RUN_FILES', 'check_run_folder', 'run_job', 'train']
 
-# %% ../nbs/api/runs.ipynb #9c9dbb46
+# %% ../nbs/api/runs.ipynb #dfd80f11
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
@@ -17,7 +17,7 @@ import pandas as pd
 from .data.dataset import ConceptData
 from .data.tables.table import write_table
 from .errors import InputError
-from .files import refuse_existing, sole_writer, write_bytes, write_json
+from .files import refuse_existing, sole_writer, whole_result, write_bytes, write_json
 from .models.concept_model import ConceptModel, load
 from .models.storage import MODEL_FILES
 from .processes import rank
@@ -27,7 +27,7 @@ from .training.checkpoint import check_same_job
 from .views.report import model_report
 from .workflows.fit import Job, fit_job
 
-# %% ../nbs/api/runs.ipynb #5c482c59
+# %% ../nbs/api/runs.ipynb #0109294f
 RUN_FILES = (*MODEL_FILES, "metrics.json", "history.csv", "split.csv", "report.html")
 _CHECKPOINT = Path("checkpoint/state.safetensors")
 
@@ -51,13 +51,14 @@ def run_job(job: Job, out: Path, resume: bool = False, overwrite: bool = False) 
         model = job.run(out / _CHECKPOINT, resume)
         if rank():
             return model
-        model.save(out, overwrite=True)
-        write_table(model.history, out / "history.csv")
-        write_table(_split_table(job.plan.data), out / "split.csv")
         scored = model.scored(job.plan.data)
         metrics = model.metrics_of(scored) | ({"skipped": job.plan.data.skipped} if job.plan.data.skipped else {})
-        write_json(out / "metrics.json", metrics)
-        write_bytes(out / "report.html", model_report(model, scored, metrics).encode())
+        with whole_result(out, RUN_FILES) as staged:
+            model.save(staged)
+            write_table(model.history, staged / "history.csv")
+            write_table(_split_table(job.plan.data), staged / "split.csv")
+            write_json(staged / "metrics.json", metrics)
+            write_bytes(staged / "report.html", model_report(model, scored, metrics).encode())
         _drop_checkpoint(out)
     return model
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Items', 'unlabeled_items', 'is_dataset', 'read_dataset']
 
-# %% ../../../nbs/api/data/inputs/adapters.ipynb #340a2f8c
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #1bb463c3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -20,11 +20,11 @@ from torch import Tensor
 
 from .base import Inputs, Reader, chunks, content_hash
 from .images import Images
-from .pixels import Preprocessing
+from .pixels import PixelRange, Preprocessing, range_in_use
 from ..sampling import seeded
 from ...errors import InputError, listing, warn
 
-# %% ../../../nbs/api/data/inputs/adapters.ipynb #8a522e72
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #96b028d3
 _Fetch = Callable[[list[int]], Sequence[Any]]
 
 
@@ -69,6 +69,13 @@ class Items(Inputs):
         sample = self.fetch(np.arange(min(len(self), 15)))
         return Images(sample).shape if self.kind == "images" else tuple(sample[0].shape)
 
+    @cached_property
+    def pixel_range(self) -> PixelRange | None:  # type: ignore[override]
+        if self.kind != "images" or not Images(self.fetch(np.arange(1))).pixel_range:
+            return None
+        batches = (Images(self.fetch(rows)) for rows in chunks(np.arange(len(self)), 64))
+        return range_in_use(pair for batch in batches for pair in batch.extents())
+
     def _hashes(self) -> Iterator[int]:
         for rows in chunks(np.arange(len(self)), 64):
             items = self.fetch(rows)
@@ -89,7 +96,7 @@ class Items(Inputs):
         return lambda rows: self._batch(self.fetch(rows), preprocessing)
 
     def training_reader(self, preprocessing: Preprocessing) -> Reader:
-        return lambda rows: self._batch(self.fetch(rows, augmented=True), preprocessing)
+        return lambda rows: self._batch(self.fetch(rows, augmented=True), self._with_range(preprocessing))
 
 
 def _inputs_of(dataset: Any) -> _Fetch:
@@ -100,25 +107,33 @@ def unlabeled_items(dataset: Any) -> Items:
     "The inputs of a Dataset, or the rows of a tensor."
     return Items([_Part(len(dataset), _inputs_of(dataset), _inputs_of(dataset))])
 
-# %% ../../../nbs/api/data/inputs/adapters.ipynb #46767310
-def _labels_of(labels: Sequence[Any], names: list[str], row: int) -> list[Any]:
-    if len(labels) == 1 and isinstance(labels[0], Mapping):
-        labels = [labels[0].get(name) for name in names]
-    elif len(labels) == 1 and (isinstance(labels[0], tuple | list) or np.ndim(labels[0]) == 1):
-        labels = labels[0]
-    if len(labels) != len(names):
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #6350bab7
+def _entries(label: Any) -> list[Any]:
+    "A vector's entries, or a single label."
+    is_vector = isinstance(label, tuple | list) or np.ndim(label) > 0
+    return [entry for part in label for entry in _entries(part)] if is_vector else [label]
+
+
+def _labels_of(labels: Sequence[Any], names: list[str], row: int, fields: Sequence[str] = ()) -> list[Any]:
+    if labels and fields and len(fields) == len(_entries(labels[-1])):
+        labels = [*labels[:-1], dict(zip(fields, _entries(labels[-1])))]
+    named = {name: label for part in labels if isinstance(part, Mapping) for name, label in part.items()}
+    plain = _entries([part for part in labels if not isinstance(part, Mapping)])
+    wanted = [name for name in names if name not in named]
+    if len(plain) != len(wanted) and not (named and not (plain and wanted)):
         raise InputError(
-            f"Item {row} has {len(labels)} labels for the concepts {listing(names)}. "
-            "An item is (x, labels), with a dict by concept or a sequence in the concepts' order."
+            f"Item {row} has {len(plain)} labels for the concepts {listing(wanted)}. An item is (x, labels), "
+            "with a dict by concept, or one label per concept in their order. Each entry of a vector is one label."
         )
-    return [label.item() if hasattr(label, "item") else label for label in labels]
+    found = named | dict(zip(wanted, plain))
+    return [label.item() if hasattr(label := found.get(name), "item") else label for name in names]
 
 
 def _plain_labels(dataset: Any, names: list[str]) -> list[list[Any]]:
     items = (dataset[row] for row in range(len(dataset)))
-    return [
-        _labels_of(item[1:] if isinstance(item, tuple | list) else (), names, row) for row, item in enumerate(items)
-    ]
+    fields = getattr(dataset, "metadata_fields", ())  # how WILDS names the entries of its last vector
+    labels = (item[1:] if isinstance(item, tuple | list) else () for item in items)
+    return [_labels_of(of_item, names, row, fields) for row, of_item in enumerate(labels)]
 
 
 def _fastai_labels(dataset: Any, names: list[str]) -> list[list[Any]]:

@@ -5,21 +5,22 @@
 # %% auto #0
 __all__ = ['Reader', 'Inputs', 'Absent', 'content_hash', 'chunks']
 
-# %% ../../../nbs/api/data/inputs/base.ipynb #df498eba
+# %% ../../../nbs/api/data/inputs/base.ipynb #0c3a5686
 import hashlib
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from .pixels import Preprocessing
-from ...errors import InputError
+from .pixels import PixelRange, Preprocessing
+from ...errors import InputError, warn
 
-# %% ../../../nbs/api/data/inputs/base.ipynb #fcbbe1cf
+# %% ../../../nbs/api/data/inputs/base.ipynb #600e6baf
 Reader = Callable[[np.ndarray], Tensor]  # from row positions to a batch
 
 
@@ -28,6 +29,7 @@ class Inputs(ABC):
 
     kind: str  # images, vectors or tensors
     names: list[str] | None = None  # each row's path or ID, as the user wrote it
+    pixel_range: PixelRange | None = None  # black and white, if there are images of more than 8 bits
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -49,6 +51,12 @@ class Inputs(ABC):
     def faults(self) -> dict[int, str]:
         "What is wrong with each row that can't be used."
         return {}
+
+    def notes(self) -> list[str]:
+        "What the user should hear about how these are read."
+        if not self.pixel_range:
+            return []
+        return ["The pixels have more than 8 bits: took {:,} as black and {:,} as white.".format(*self.pixel_range)]
 
     def picture(self, row: int) -> Image.Image | None:
         "The row's image as a viewer shows it, if it is one."
@@ -83,7 +91,15 @@ class Inputs(ABC):
                 "tensors": f"tensors of shape {preprocessing.shape}. Prepare them as its training set did",
             }[preprocessing.input]
             raise InputError(f"These are {self.kind} of shape {self.shape}, but the model takes {wanted}.")
-        return self._reader(preprocessing, keep)
+        return self._reader(self._with_range(preprocessing), keep)
+
+    def _with_range(self, preprocessing: Preprocessing) -> Preprocessing:
+        "A model that has met no deep images takes this set's range. One that has keeps its own."
+        if (kept := preprocessing.pixel_range) == "set":
+            return replace(preprocessing, pixel_range=self.pixel_range or "type")
+        if not isinstance(kept, str) and (own := self.pixel_range) and own[1] - own[0] > 2 * (kept[1] - kept[0]):
+            warn(f"Pixels in {list(own)} are clipped to the model's {list(kept)}. Scale them as in training.")
+        return preprocessing
 
     def training_reader(self, preprocessing: Preprocessing) -> Reader:
         "Reads batches for training, with any augmentation that the source brings itself."

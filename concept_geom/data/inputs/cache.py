@@ -5,12 +5,14 @@
 # %% auto #0
 __all__ = ['cache_folder', 'digest', 'lookup', 'cached', 'cache_files', 'cache_size', 'clear_cache']
 
-# %% ../../../nbs/api/data/inputs/cache.ipynb #a4e3b820
+# %% ../../../nbs/api/data/inputs/cache.ipynb #0f0320fa
 import hashlib
 import os
+import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -20,7 +22,7 @@ from .mapped import write_rows
 from ...errors import InputError
 from ...files import atomic_write
 
-# %% ../../../nbs/api/data/inputs/cache.ipynb #8e87630f
+# %% ../../../nbs/api/data/inputs/cache.ipynb #5b2ad9a3
 def cache_folder() -> Path:
     return Path(os.environ.get("CONCEPT_GEOM_CACHE") or user_cache_dir("concept_geom")).expanduser()
 
@@ -35,15 +37,34 @@ def digest(*parts: object) -> str:
         state.update(hashlib.sha256(part if isinstance(part, bytes) else repr(part).encode()).digest())
     return state.hexdigest()[:32]
 
+# %% ../../../nbs/api/data/inputs/cache.ipynb #08a2c0b3
+_CHECKSUM_BYTES = 4
+_LARGE = 2**26  # bytes: a smaller entry is checked in a few hundredths of a second
+_sound: set[tuple[Path, int, int]] = set()
+
+
+def _checksum(file: IO[bytes], size: int) -> bytes:
+    "Of the first `size` bytes."
+    total = 0
+    for start in range(0, size, 2**20):
+        total = zlib.crc32(file.read(min(2**20, size - start)), total)
+    return total.to_bytes(_CHECKSUM_BYTES)
+
 
 def lookup(key: str) -> np.ndarray | None:
-    "An entry, mapped from the disk, unless it is absent or cut short."
+    "An entry, mapped from the disk, unless it is absent or damaged."
     try:
-        return np.load(cache_folder() / f"entry-{key}.npy", mmap_mode="r")
+        status = (path := cache_folder() / f"entry-{key}.npy").stat()
+        if status.st_size < _LARGE or (path, status.st_ino, status.st_ctime_ns) not in _sound:
+            with path.open("rb") as file:
+                if _checksum(file, status.st_size - _CHECKSUM_BYTES) != file.read():
+                    return None
+            _sound.add((path, status.st_ino, status.st_ctime_ns))
+        return np.load(path, mmap_mode="r")
     except (OSError, ValueError, EOFError):
         return None
 
-
+# %% ../../../nbs/api/data/inputs/cache.ipynb #dba35b23
 def cached(key: str, count: int, chunks: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:
     "An entry of `count` rows, written from `chunks()` if it isn't there."
     if (entry := lookup(key)) is not None:
@@ -57,6 +78,8 @@ def cached(key: str, count: int, chunks: Callable[[], Iterable[np.ndarray]]) -> 
                     left_over.unlink()
                 with atomic_write(folder / f"entry-{key}.npy") as file:
                     write_rows(file, count, chunks())
+                    size, _ = file.tell(), file.seek(0)
+                    file.write(_checksum(file, size))
             return np.load(folder / f"entry-{key}.npy", mmap_mode="r")
     except OSError as error:
         raise InputError(

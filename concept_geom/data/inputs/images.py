@@ -5,54 +5,35 @@
 # %% auto #0
 __all__ = ['Images']
 
-# %% ../../../nbs/api/data/inputs/images.ipynb #89aa9608
+# %% ../../../nbs/api/data/inputs/images.ipynb #5bd93918
 import os
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 
-from .base import Inputs, Reader, chunks, content_hash
+from .base import Inputs, Reader, chunks
 from .cache import cached, digest, lookup
+from .checking import Checked, checked
 from .mapped import take_rows
 from concept_geom.data.inputs.pixels import (
+    PixelRange,
     Preprocessing,
     as_shown,
-    as_uint8,
-    file_bytes,
+    extent,
     load_pixels,
     open_image,
+    range_in_use,
 )
 from ...errors import InputError, bullets
 from ...processes import in_threads, thread_count
 from ...progress import track
 
-# %% ../../../nbs/api/data/inputs/images.ipynb #a4b53eb2
-def _checked_hash(source: Any) -> int:
-    if source is None:
-        raise InputError("the cell is empty")
-    if not isinstance(source, str | os.PathLike | bytes | Image.Image):
-        pixels = as_uint8(source)
-        return content_hash(repr(pixels.shape).encode() + pixels.tobytes())
-    try:
-        if isinstance(source, Image.Image):
-            return _checked_hash(np.asarray(as_shown(source)))
-        content = file_bytes(source)
-        image = open_image(content)
-        if image.format == "PNG":
-            image.verify()
-        elif not (image.format == "JPEG" and content.endswith(b"\xff\xd9")):
-            as_shown(image)
-    except InputError:
-        raise
-    except Exception as error:  # each of Pillow's decoders has its own errors
-        raise InputError(f"it is truncated or damaged ({error})") from None
-    return content_hash(content)
-
-
+# %% ../../../nbs/api/data/inputs/images.ipynb #9d0625c9
 class Images(Inputs):
     "A sequence of paths, bytes, PIL images or arrays."
 
@@ -68,37 +49,60 @@ class Images(Inputs):
     def source(self, row: int) -> Any:
         return self.sources[int(self.rows[row])]
 
-    def picture(self, row: int) -> Image.Image:
-        return as_shown(open_image(self.source(row)))
+    def picture(self, row: int, draft: tuple[int, int] | None = None) -> Image.Image:
+        image = source = self.source(row)
+        if isinstance(source, str | os.PathLike | bytes) and (image := open_image(source)) and draft:
+            image.draft("RGB", draft)  # a JPEG can be decoded at an eighth of its size
+        pixel_range = self.pixel_range if extent(image) else None
+        return as_shown(open_image(image, pixel_range), pixel_range)
 
     def thumbnail(self, row: int) -> Image.Image:
-        if (image := open_image(source := self.source(row))) is not source:
-            image.draft("RGB", (160, 160))  # a JPEG can be decoded at an eighth of its size
-        return as_shown(image)
+        return self.picture(row, (160, 160))
 
     def subset(self, rows: np.ndarray) -> "Images":
         part = type(self)(self.sources, self.names and [self.names[row] for row in rows], self.rows[rows])
         if "_checks" in vars(self):
-            part._checks = [self._checks[row] for row in rows]
+            part._checks, part.pixel_range = [self._checks[row] for row in rows], self.pixel_range
         return part
 
     @cached_property
-    def _checks(self) -> list[int | str]:
-        "Each row's hash, or what is wrong with it."
-        return [self._check(row) for row in track(range(len(self)), "Checking images")]
+    def _checks(self) -> list[Checked | str]:
+        "What is known of each row, or what is wrong with it."
+        checks: list[Checked | str] = []
+        for rows in track(chunks(np.arange(len(self)), 1024), "Checking images"):
+            checks += chain(*in_threads(lambda part: list(map(self._check, part)), self._per_thread(rows)))
+        return checks
 
-    def _check(self, row: int) -> int | str:
+    def _check(self, row: int) -> Checked | str:
         try:
-            return _checked_hash(self.source(row))
+            return checked(self.source(row))
         except InputError as error:
-            return str(error)
+            return error.args[0]
+
+    def _per_thread(self, rows: np.ndarray) -> list[np.ndarray]:
+        "Threads pay only for files: on small arrays they just fight over the interpreter."
+        return np.array_split(rows, thread_count() if self.names else 1)
 
     def faults(self) -> dict[int, str]:
         return {row: check for row, check in enumerate(self._checks) if isinstance(check, str)}
 
+    @cached_property
+    def pixel_range(self) -> PixelRange | None:  # type: ignore[override]
+        if getattr(self.sources, "dtype", None) == np.uint8:
+            return None
+        return range_in_use(self.extents())
+
+    def extents(self) -> list[PixelRange | None]:
+        return [check.extent for check in self._checks if isinstance(check, Checked)]
+
+    def notes(self) -> list[str]:
+        dim = sum(isinstance(check, Checked) and check.dim_color for check in self._checks)
+        advice = "only their upper 8 bits are read, and those are nearly black. Give them as arrays, or scale them."
+        return super().notes() + [f"{dim:,} images have 16-bit color: {advice}"] * (dim > len(self) / 2)
+
     def _hashes(self) -> list[int]:
         self._refuse(self.faults())
-        return [int(check) for check in self._checks]
+        return [check.hash for check in self._checks if isinstance(check, Checked)]
 
     def _refuse(self, faults: dict[int, str]) -> None:
         if faults:
@@ -121,10 +125,9 @@ class Images(Inputs):
                 try:
                     pixels[place] = load_pixels(self.source(rows[place]), preprocessing)
                 except InputError as error:
-                    faults[int(rows[place])] = str(error)
+                    faults[int(rows[place])] = error.args[0]
 
-        # Threads pay only for files: on small arrays they just fight over the interpreter.
-        in_threads(fill, np.array_split(np.arange(len(rows)), thread_count() if self.names else 1))
+        in_threads(fill, self._per_thread(np.arange(len(rows))))
         self._refuse(faults)
         return pixels
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['COLORS', 'FACTORS', 'sprites']
 
-# %% ../../../nbs/api/data/named/sprites.ipynb #f4c53aa8
+# %% ../../../nbs/api/data/named/sprites.ipynb #9231d7f0
 import colorsys
 import math
 from dataclasses import dataclass
@@ -16,9 +16,10 @@ import pandas as pd
 from PIL import Image, ImageDraw
 
 from ..inputs.base import content_hash
+from ..inputs.checking import Checked
 from ..inputs.images import Images
 
-# %% ../../../nbs/api/data/named/sprites.ipynb #957285ca
+# %% ../../../nbs/api/data/named/sprites.ipynb #df4ad7ee
 _LEVELS, _CANVAS = 14, 128
 _HUES = "red orange yellow lime green mint cyan azure blue violet magenta pink".split()  # noqa: SIM905
 COLORS = {name: colorsys.hsv_to_rgb(place / 12, 1, 1) for place, name in enumerate(_HUES)}
@@ -75,12 +76,14 @@ class _Drawings:
 
 
 class _Sprites(Images):
+    pixel_range = None
+
     @cached_property
     def shape(self) -> tuple[int, ...]:
         return 3, 32, 32  # reduced, unless --size asks for more
 
-    def _check(self, row: int) -> int:
-        return content_hash(b"sprite 1" + self.sources.levels[self.rows[row]].tobytes())
+    def _check(self, row: int) -> Checked:
+        return Checked(content_hash(b"sprite 1" + self.sources.levels[self.rows[row]].tobytes()))
 
 
 def sprites(rows: int | None = None, seed: int = 0) -> tuple[pd.DataFrame, Images]:

@@ -5,10 +5,12 @@
 # %% auto #0
 __all__ = ['DEFAULT_PRETRAINED', 'as_vectors', 'Encoder', 'build_network', 'make_encoder']
 
-# %% ../../../nbs/api/models/encoders/encoder.ipynb #46634bfc
+# %% ../../../nbs/api/models/encoders/encoder.ipynb #ecf438fe
 import json
+import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,23 +20,30 @@ from torch import Tensor, nn
 
 from ...data.inputs.base import Inputs
 from ...data.inputs.pixels import Preprocessing
-from ...errors import InputError, unknown
+from ...errors import InputError, unknown, warn
 from ..devices import evaluating
+from .hugging_face import build_hf, fetch_hf
 from .networks import resnet, small_cnn
-from .pretrained import Pretrained, build_hf, build_timm, fetch_hf, fetch_timm
+from .pretrained import Pretrained, build_timm, fetch_timm
 
-# %% ../../../nbs/api/models/encoders/encoder.ipynb #d94bdc7b
-def as_vectors(output: Any) -> Tensor:
-    "A backbone's output as (n, D): maps (n, D, H, W) and tokens (n, T, D) are averaged."
+# %% ../../../nbs/api/models/encoders/encoder.ipynb #5c32e7f4
+def _last_tensor(output: Any) -> Tensor:
     if hasattr(output, "keys"):
         output = output["last_hidden_state"] if "last_hidden_state" in output else list(output.values())
     if isinstance(output, tuple | list) and output:
         output = output[0] if isinstance(output, tuple) else output[-1]  # a list is a pyramid, deepest last
     if not isinstance(output, Tensor) or output.ndim < 2:
         raise InputError("An encoder must return a tensor of shape (n, D), (n, tokens, D) or (n, D, H, W).")
+    return output
+
+
+def as_vectors(output: Any, channels_last: bool = False) -> Tensor:
+    "A backbone's output as (n, D): tokens (n, T, D) and maps (n, D, H, W) or (n, H, W, D) are averaged."
+    output = _last_tensor(output)
+    output = output.flatten(1, -2) if channels_last and output.ndim > 3 else output
     return output if output.ndim == 2 else output.mean(1) if output.ndim == 3 else output.flatten(2).mean(2)
 
-# %% ../../../nbs/api/models/encoders/encoder.ipynb #880f4c53
+# %% ../../../nbs/api/models/encoders/encoder.ipynb #a90fabc1
 class Encoder(nn.Module):
     "Turns a batch into features (n, D). Images are (n, 3, H, W), as uint8 or as floats from 0 to 1."
 
@@ -56,23 +65,32 @@ class Encoder(nn.Module):
             x = x.mean(1, keepdim=True) if len(self.pixel_mean) == 1 else x
             x = (x - self.pixel_mean) / self.pixel_std
         layout = torch.channels_last if self.channels_last else torch.contiguous_format
-        return as_vectors(self.network(x.contiguous(memory_format=layout))).float()
+        output = self.network(x.contiguous(memory_format=layout))
+        return as_vectors(output, self.recipe.get("output") == "NHWC").float()
 
     def example(self, rows: int = 2) -> Tensor:
         "A batch of fixed noise."
         noise = torch.rand(rows, *self.preprocessing.shape, generator=torch.Generator().manual_seed(0))
         return noise.to(next(self.parameters(), self.pixel_mean).device)
 
-    def width(self) -> int:
-        "How many features it gives."
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        "Eval mode for a first run, whose failure is likely a matter of size."
         try:
             with evaluating(self):
-                return self(self.example()).shape[1]
-        except (RuntimeError, AssertionError) as error:
+                yield
+        except InputError:
+            raise
+        except (RuntimeError, AssertionError, ValueError) as error:
             raise InputError(
-                f"The encoder fails on a batch of shape {(2, *self.preprocessing.shape)}: {error} "
+                f"The encoder fails on inputs of shape {self.preprocessing.shape}: {error} "
                 "Set --size to the size that it expects."
             ) from error
+
+    def width(self) -> int:
+        "How many features it gives."
+        with self.trying():
+            return self(self.example()).shape[1]
 
 # %% ../../../nbs/api/models/encoders/encoder.ipynb #83e38e6e
 _BUILDERS: dict[str, Callable[..., nn.Module]] = {
@@ -89,21 +107,21 @@ def build_network(recipe: dict[str, Any]) -> nn.Module:
     arguments = {key: value for key, value in recipe.items() if key not in ("type", "name", "depths")}
     return _BUILDERS[recipe["type"]](**arguments)
 
-# %% ../../../nbs/api/models/encoders/encoder.ipynb #623c7547
+# %% ../../../nbs/api/models/encoders/encoder.ipynb #171b2241
 DEFAULT_PRETRAINED = "timm:resnet18.a1_in1k"
 _FROM_SCRATCH = ("small", "resnet18", "resnet50")
 
 
-def _fetch(name: str, size: int | None) -> Pretrained:
+def _fetch(name: str, size: int | None, typical: tuple[int, ...]) -> Pretrained:
     hub, _, rest = name.partition(":")
     if hub in ("timm", "hf"):
-        return {"timm": fetch_timm, "hf": fetch_hf}[hub](rest, size)
+        return fetch_timm(rest, size) if hub == "timm" else fetch_hf(rest, size, typical)
     try:
         is_timm = "architecture" in json.loads((Path(name) / "config.json").read_bytes())
     except (OSError, ValueError):
         choices = ["auto", *_FROM_SCRATCH, "timm:NAME", "hf:NAME"]
         raise InputError(f"{unknown('encoder', name, choices)} A folder needs a config.json.") from None
-    return (fetch_timm if is_timm else fetch_hf)(name, size)
+    return fetch_timm(name, size) if is_timm else fetch_hf(name, size, typical)
 
 
 def _fitted_shape(inputs: Inputs, size: int | None, most: int) -> tuple[int, ...]:
@@ -111,6 +129,21 @@ def _fitted_shape(inputs: Inputs, size: int | None, most: int) -> tuple[int, ...
     _, height, width = inputs.shape
     scale = (size or min(max(height, width), most)) / max(height, width)
     return 3, max(1, round(height * scale)), max(1, round(width * scale))
+
+# %% ../../../nbs/api/models/encoders/encoder.ipynb #37a0d2f1
+def _output_layout(encoder: Encoder) -> dict[str, str]:
+    shapes = []
+    watch = encoder.network.register_forward_hook(lambda _, __, output: shapes.append(_last_tensor(output).shape))
+    with watch:
+        encoder.width()
+    if len(shapes[0]) != 4 or len(encoder.preprocessing.shape) != 3:
+        return {}
+    (_, a, b, c), (_, height, width) = shapes[0], encoder.preprocessing.shape
+    as_last, as_first = (abs(math.log(rows / columns * width / height)) for rows, columns in ((a, b), (b, c)))
+    declared = any(getattr(part, "output_fmt", None) == "NHWC" for part in encoder.network.modules())
+    # Rounding bends a small map's proportions, so without a declaration the evidence must be plain.
+    plain = c > max(a, b) and as_first > math.log(1.5)
+    return {"output": "NHWC"} if as_last <= as_first and (declared or plain) else {}
 
 
 def _own_encoder(module: nn.Module, inputs: Inputs, size: int | None) -> Encoder:
@@ -122,22 +155,9 @@ def _own_encoder(module: nn.Module, inputs: Inputs, size: int | None) -> Encoder
     shape = _fitted_shape(inputs, size, 224)
     return Encoder(module, recipe, Preprocessing("images", shape, mean=(0.0,) * channels, std=(1.0,) * channels))
 
-
-def make_encoder(
-    choice: Any,  # a name, a folder or an nn.Module
-    inputs: Inputs,
-    size: int | None = None,
-    frozen: bool = False,  # it won't be trained, so it must be pretrained, and gets its own preprocessing
-    features: int = 128,  # for the small CNN
-) -> Encoder:
-    "The encoder that suits `choice` and these inputs."
-    if size and inputs.kind != "images":
-        raise InputError(f"--size resizes images, but these are {inputs.kind}. Leave it out.")
-    if isinstance(choice, nn.Module):
-        return _own_encoder(choice, inputs, size)
-    if not isinstance(choice, str | os.PathLike):
-        raise InputError(f"An encoder is a name, a folder or an nn.Module, not {choice!r}.")
-    name, as_is = str(choice), Preprocessing(inputs.kind, inputs.shape)
+# %% ../../../nbs/api/models/encoders/encoder.ipynb #a94c0014
+def _named_encoder(name: str, inputs: Inputs, size: int | None, frozen: bool, features: int) -> Encoder:
+    as_is = Preprocessing(inputs.kind, inputs.shape)
     if inputs.kind == "vectors":
         if name != "auto":
             raise InputError(f"The encoder {name} takes images, but these are vectors. Leave --encoder out.")
@@ -156,9 +176,52 @@ def make_encoder(
         if name != "small":
             recipe = {"type": "resnet", "depth": int(name.removeprefix("resnet")), "channels": shape[0]}
         return Encoder(build_network(recipe), {**recipe, "name": name}, replace(as_is, shape=shape))
-    fetched = _fetch(name, size if inputs.kind == "images" else inputs.shape[-1])
+    fetched = _fetch(name, size if inputs.kind == "images" else inputs.shape[-1], inputs.shape)
+    if fetched.flexible and inputs.kind == "images" and _proportions_differ(inputs):
+        warn(f"{name} keeps each image's proportions, but here all are stretched to those of a typical one.")
     preprocessing = fetched.preprocessing if inputs.kind == "images" else as_is
     if inputs.kind == "images" and fetched.any_size and not frozen:
         shape = _fitted_shape(inputs, size, 128)
         preprocessing = Preprocessing("images", shape, mean=preprocessing.mean, std=preprocessing.std)
     return Encoder(fetched.network, {**fetched.recipe, "name": name}, preprocessing)
+
+
+def _proportions_differ(inputs: Inputs) -> bool:
+    pictures = (inputs.thumbnail(row) for row in range(0, len(inputs), -(-len(inputs) // 15)))
+    return len({round(picture.width / picture.height, 1) for picture in pictures if picture}) > 1
+
+# %% ../../../nbs/api/models/encoders/encoder.ipynb #791e591b
+def _check_repeatable(encoder: Encoder) -> None:
+    # A user's module may squeeze a batch of one away. A large pretrained one is slow, and gets only one row.
+    example = encoder.example(2 if encoder.recipe["type"] == "custom" else 1)
+    with encoder.trying():
+        first, second = encoder(example), encoder(example)
+    if not torch.allclose(first, second, rtol=1e-3, atol=1e-5, equal_nan=True):
+        warn(
+            f"The encoder {encoder.recipe['name']} gives other features each time for the same input. "
+            "Turn off what is random in it, such as masking or dropout that ignores eval mode."
+        )
+
+# %% ../../../nbs/api/models/encoders/encoder.ipynb #2c42f161
+def make_encoder(
+    choice: Any,  # a name, a folder or an nn.Module
+    inputs: Inputs,
+    size: int | None = None,
+    frozen: bool = False,  # it won't be trained, so it must be pretrained, and gets its own preprocessing
+    features: int = 128,  # for the small CNN
+) -> Encoder:
+    "The encoder that suits `choice` and these inputs."
+    if size and inputs.kind != "images":
+        raise InputError(f"--size resizes images, but these are {inputs.kind}. Leave it out.")
+    if isinstance(choice, nn.Module):
+        encoder = _own_encoder(choice, inputs, size)
+        encoder.recipe |= _output_layout(encoder)
+    elif isinstance(choice, str | os.PathLike):
+        encoder = _named_encoder(str(choice), inputs, size, frozen, features)
+    else:
+        raise InputError(f"An encoder is a name, a folder or an nn.Module, not {choice!r}.")
+    if inputs.kind == "images":
+        encoder.preprocessing = replace(encoder.preprocessing, pixel_range=inputs.pixel_range or "set")
+    if encoder.recipe["type"] in ("custom", "timm", "hf"):
+        _check_repeatable(encoder)
+    return encoder
