@@ -41,7 +41,7 @@ def feature_batches(
             features = (forward or module)(reader(batch).to(device))
         yield features
 
-# %% ../../../nbs/api/models/encoders/features.ipynb #e52de9ad
+# %% ../../../nbs/api/models/encoders/features.ipynb #6d620adf
 def weights_digest(module: nn.Module) -> str:
     tensors = module.state_dict().values()
     return digest(*(tensor.detach().cpu().flatten().view(torch.uint8).numpy() for tensor in tensors))
@@ -50,8 +50,9 @@ def weights_digest(module: nn.Module) -> str:
 def features_key(module: nn.Module, preprocessing: Preprocessing, inputs: Inputs) -> str:
     with evaluating(module):
         noise = torch.rand(2, *preprocessing.shape, generator=torch.Generator().manual_seed(0))
-        answer = module(noise.to(device_of(module)))[:, :16].bfloat16().tolist()
-    return digest("features 1", inputs.hashes, preprocessing, weights_digest(module), answer)
+        answer = module(noise.to(device_of(module)))
+    sketch = answer[:, :16].bfloat16().tolist()  # coarse, so that rounding changes nothing
+    return digest("features 1", inputs.hashes, preprocessing, weights_digest(module), answer.shape, sketch)
 
 
 def cached_features(module: nn.Module, preprocessing: Preprocessing, inputs: Inputs) -> Vectors:
