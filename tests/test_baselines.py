@@ -92,18 +92,18 @@ def test_nash_steps_convolutions_by_the_bargaining_solution():
     assert learn.check.checked == 2
 
 
-@pytest.mark.parametrize("method", ["famo", "imtl"])
-def test_a_resumed_baseline_ends_alike(data, method, tmp_path):
+@pytest.mark.parametrize("options", [{"method": "famo"}, {"method": "imtl"}, {"method": "sum", "preset": "paper-set2"}])
+def test_a_resumed_baseline_ends_alike(data, options, tmp_path):
     class Stop(Callback):
         def before_batch(self):
             if self.epoch == 2:
                 raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        cg.train(data, tmp_path, cbs=Stop(), method=method, epochs=4)
+        cg.train(data, tmp_path, cbs=Stop(), epochs=4, **options)
     resumed, whole = (
-        cg.train(data, tmp_path, resume=True, method=method, epochs=4),
-        cg.fit(data, method=method, epochs=4),
+        cg.train(data, tmp_path, resume=True, epochs=4, **options),
+        cg.fit(data, epochs=4, **options),
     )
     np.testing.assert_array_equal(resumed.embed(data), whole.embed(data))
 

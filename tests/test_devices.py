@@ -8,6 +8,7 @@ from test_losses import assert_same, plain_rnc, plain_supcon
 import concept_geom as cg
 from concept_geom.data.augment import TRANSFORMS, augment, parse_transforms
 from concept_geom.geometry import losses
+from concept_geom.training.separate.moves import Move
 
 GPUS = [
     pytest.param(name, marks=pytest.mark.skipif(not present, reason=f"needs {name}"))
@@ -35,6 +36,20 @@ def test_a_step_asks_its_device_nothing(method, monkeypatch):
 def test_no_transform_asks_its_device():
     x = torch.zeros(4, 3, 8, 8, dtype=torch.uint8, device="meta")
     assert augment(x, parse_transforms(list(TRANSFORMS))).is_meta
+
+
+def test_only_cuda_gets_queued_copies(monkeypatch):
+    """On MPS, a queued copy from a temporary tensor can read memory that was already freed."""
+    move, queued = torch.Tensor.to, []
+
+    def watched(tensor, *arguments, **options):
+        queued.append(options.get("non_blocking", False))
+        return move(tensor, *arguments, **options)
+
+    monkeypatch.setattr(torch.Tensor, "to", watched)
+    cg.fit(cg.read("sprites", "color", rows=100), epochs=1, size=8, augment=list(TRANSFORMS), device="cpu")
+    Move("scale", "scale", torch.zeros(2), torch.zeros(2), torch.arange(2)).draw(torch.arange(2))
+    assert len(queued) > 20 and not any(queued)
 
 
 @pytest.mark.parametrize("block", [2**20, 40])

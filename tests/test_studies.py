@@ -1,6 +1,7 @@
 """Sweeps and experiments."""
 
 import json
+import math
 import os
 from dataclasses import replace
 
@@ -12,6 +13,12 @@ import concept_geom as cg
 from concept_geom.workflows.studies.experiments import EXPERIMENTS
 
 pytestmark = pytest.mark.filterwarnings("ignore::concept_geom.errors.ConceptWarning")
+# The scores that each concept must have, one set or another, by the kind of experiment.
+SCORES = {
+    "train": [{"mae", "mae_whole"}, {"accuracy", "accuracy_whole"}],
+    "sweep": [{"zero_shot"}],
+    "audit": [{"projection", "default", "chance"}],
+}
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
@@ -30,7 +37,29 @@ def test_every_paper_scale_configuration_runs_on_small_files(name, published, mo
     study = cg.reproduce(name, "paper", published, rows=60 if experiment.kind == "train" else None, **options)
     assert len(study.runs) == len(setups) * max(1, len(experiment.arms))
     for run in study.runs:
-        assert set(run.get("paper", {})) <= set(run["scores"]) and any(run["scores"].values())
+        assert set(run.get("paper", {})) <= set(run["scores"])
+        for name in run["concepts"]:
+            own = {key.partition(".")[0]: value for key, value in run["scores"].items() if key.endswith(f".{name}")}
+            assert any(wanted <= set(own) for wanted in SCORES[experiment.kind]), own
+            for key in set().union(*SCORES[experiment.kind]) & set(own):
+                assert 0 < own[key] < math.inf if key.startswith("mae") else 0 <= own[key] <= 1, (key, own)
+
+
+def test_a_small_run_learns_and_the_whole_feature_reads_classes_best(monkeypatch):
+    small = EXPERIMENTS["shapenet"].small[0]
+    easy = replace(small, concepts=("x", "color"), stands_for=("azimuth", "category"))
+    monkeypatch.setitem(EXPERIMENTS, "shapenet", replace(EXPERIMENTS["shapenet"], small=(easy,)))
+    (run,) = cg.reproduce("shapenet", only="set 2, expansion", rows=1500, size=10, epochs=3).runs
+    scores = run["scores"]
+    assert scores["accuracy_whole.color"] > max(0.85, scores["accuracy.color"])  # guessing gets 0.07
+    assert scores["mae_whole.x"] < 0.04  # a constant answer's is 0.07
+
+
+def test_the_gaze_figures_stand_under_the_label_files_axes(published):
+    tiny = nn.Sequential(nn.Conv2d(3, 8, 4, 4), nn.Flatten())
+    options = {"only": "set 1, expansion", "rows": 60, "epochs": 1, "size": 16, "encoder": tiny}
+    (run,) = cg.reproduce("mpiigaze", "paper", published, **options).runs
+    assert [run["paper"][f"spearman.{axis}"] for axis in "zxy"] == [0.72, 0.92, 0.79]
 
 
 def test_reproduce_lists_its_experiments_and_prints_the_paper_beside_ours(cli, published, tmp_path):

@@ -196,3 +196,28 @@ def test_confidences_match_accuracy_on_noisy_classes():
     predicted = model.predict(vectors[test], confidence=True)
     assert abs(predicted.kind_confidence.mean() - (predicted.kind == classes[test]).mean()) < 0.05
     np.testing.assert_allclose(model.predict_proba(vectors[test])["kind"].max(axis=1), predicted.kind_confidence)
+
+
+def test_the_paper_preset_is_the_authors_recipe():
+    class Watch(Callback):
+        order, rates = 70, []
+
+        def before_step(self):
+            self.rates.append(self.opt.hypers[0]["lr"])
+            self.batch, self.z, self.terms = (*self.xb, *self.yb), self.pred, self.loss_func.last_terms
+            self.optimizer = self.opt.opt
+            assert torch.cat([weight.grad.flatten() for weight in self.model.parameters()]).norm() < 1.001
+
+    data, watch = cg.read("sprites", ["color", "scale"], rows=200), Watch()
+    options = {"epochs": 2, "size": 8, "batch_size": 32, "epoch_rows": 100, "temperature": {"scale": 1}}
+    model = cg.fit(data, cbs=watch, preset="paper-set2", device="cpu", **options)
+    assert watch.rates == pytest.approx(1e-4 * (1 + np.cos(np.pi * np.arange(6) / 6)) / 2, rel=1e-4)
+    assert type(watch.optimizer) is torch.optim.Adam and watch.optimizer.param_groups[0]["weight_decay"] == 0.01
+
+    x, codes, rows = watch.batch
+    clean = data.inputs.reader(model.preprocessing)(rows[:32].numpy()) / 255
+    assert torch.equal(x[:32], clean) and (x[32:] != clean).flatten(1).any(1).all()
+    assert torch.equal(codes[:32], codes[32:])
+    theirs = 0.02 * (2 / 0.07) * cg.supcon_loss(watch.z["color"], codes[:, 0])
+    torch.testing.assert_close(watch.terms, [theirs, cg.rnc_loss(watch.z["scale"], codes[:, 1], temperature=1)])
+    assert model.evaluate(data)["selection"]["by"] == "spearman"

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['shuffled_in_runs', 'balanced_draw', 'Batches']
 
-# %% ../../nbs/api/training/batches.ipynb #87c31bca
+# %% ../../nbs/api/training/batches.ipynb #9061b9b0
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -13,11 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..data.augment import on_device
 from ..data.inputs.base import Reader, chunks
 from ..data.sampling import seeded
 from ..progress import track
 
-# %% ../../nbs/api/training/batches.ipynb #b2fe4d25
+# %% ../../nbs/api/training/batches.ipynb #726dd7d8
 def shuffled_in_runs(keys: np.ndarray, length: int, random: np.random.Generator) -> np.ndarray:
     "A permutation in which rows with equal keys come about `length` at a time."
     order = np.lexsort([random.random(len(keys)), keys])
@@ -45,13 +46,15 @@ class Batches:
     seed: int | None = None  # None keeps the rows in order
     crowded: int | None = None  # the column of a concept whose classes should come in runs
     balanced: bool = False  # and equally often
+    most_rows: int | None = None  # in an epoch of training
     epoch: int = 0
     device: torch.device = torch.device("cpu")
     n_inp: int = 1
 
     def __len__(self) -> int:
         # Training drops the remainder, another each epoch: a short batch upsets batch norm and the losses.
-        return -(-len(self.rows) // self.bs) if self.seed is None else max(1, len(self.rows) // self.bs)
+        trained = len(self.rows[: self.most_rows])
+        return -(-len(self.rows) // self.bs) if self.seed is None else max(1, trained // self.bs)
 
     def order(self) -> np.ndarray:
         if self.seed is None:
@@ -72,14 +75,8 @@ class Batches:
             with seeded(self.seed or 0, self.epoch, step):
                 inputs = self.reader(rows)
             parts = inputs, torch.from_numpy(self.codes[rows]).to(label_type), torch.from_numpy(rows)
-            inputs, codes, places = map(self._on_device, parts)
+            inputs, codes, places = (on_device(part, self.device) for part in parts)
             yield inputs, codes, places
-
-    def _on_device(self, part: Tensor) -> Tensor:
-        # From pinned memory the copy is queued, and the next batch is read while the GPU works.
-        return (
-            part.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else part.to(self.device)
-        )
 
     def to(self, device: torch.device) -> None:
         self.device = torch.device(device)

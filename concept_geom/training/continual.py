@@ -20,7 +20,7 @@ from .learner import ConceptLearner
 from .network import ConceptNetwork, Feed
 from .plan import Plan
 
-# %% ../../nbs/api/training/continual.ipynb #b5ec7872
+# %% ../../nbs/api/training/continual.ipynb #7850e215
 class Retention:
     "The penalty on a change of the old coefficients."
 
@@ -33,7 +33,7 @@ class Retention:
         changes = [(outputs[name] - z[places]).square().mean() for name, z in self.earlier.items()]
         return self.strength * torch.stack(changes).sum()
 
-# %% ../../nbs/api/training/continual.ipynb #8a98e534
+# %% ../../nbs/api/training/continual.ipynb #5194b074
 def finetuning_learner(old: Branch, plan: Plan, feed: Feed, cbs: Sequence[Any] = ()) -> ConceptLearner:
     "A Learner on `plan`'s encoder, which is a copy of `old`'s."
     train = plan.labels.train

@@ -5,24 +5,25 @@
 # %% auto #0
 __all__ = ['ConceptLearner', 'concept_learner']
 
-# %% ../../nbs/api/training/learner.ipynb #9ab737e9
+# %% ../../nbs/api/training/learner.ipynb #d694744f
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import fastai.callback.schedule  # noqa: F401  (adds fit_one_cycle and lr_find)
 import numpy as np
 import torch
 from fastai.callback.core import Callback, TrainEvalCallback
 from fastai.callback.fp16 import MixedPrecision
+from fastai.callback.schedule import ParamScheduler, SchedCos  # which also adds fit_one_cycle and lr_find
 from fastai.callback.training import GradientClip
 from fastai.data.core import DataLoaders
 from fastai.learner import Learner
 from fastai.optimizer import OptimWrapper
 from fastcore.imports import in_notebook
 
-from ..data.augment import parse_transforms
+from ..data.augment import Step, parse_transforms
 from ..data.dataset import ConceptData
 from ..data.sampling import seeded
 from ..errors import InputError
@@ -33,11 +34,11 @@ from ..models.finishing import Labels, fit_decoders
 from ..models.storage import ModelParts
 from ..processes import process_count
 from ..progress import say
-from ..settings import Settings
+from ..settings import TEMPERATURE, Settings
 from .batches import Batches
 from .callbacks import BatchViews, FiniteLoss, ShareBatches
 from .head_start import start_head
-from .history import ConceptScore, EpochChoice, History, QuietProgress, QuietRecorder
+from .history import BestSpearman, ConceptScore, EpochChoice, History, QuietProgress, QuietRecorder
 from .network import ConceptNetwork, Feed
 from .objective import Objective, chosen_loss
 from .plan import Plan, make_plan, width_for
@@ -61,17 +62,18 @@ def _new_network(plan: Plan, feed: Feed) -> ConceptNetwork:
         branches.append(Branch(encoder, head, pool))
     return kind(branches, concepts)
 
-# %% ../../nbs/api/training/learner.ipynb #d70a1368
+# %% ../../nbs/api/training/learner.ipynb #d0714ba3
 def _objective(plan: Plan, network: ConceptNetwork, penalty: Any) -> Objective:
-    labels, own_loss = plan.labels, plan.method.own_loss
-    losses = {
-        name: own_loss(c, labels.column(name)[labels.train]) if own_loss else chosen_loss(c, plan.settings.loss[name])
-        for name, c in labels.concepts.items()
-    }
+    settings, labels, losses = plan.settings, plan.labels, {}
+    for name, concept in labels.concepts.items():
+        if plan.method.own_loss:
+            losses[name] = plan.method.own_loss(concept, labels.column(name)[labels.train])
+        else:
+            losses[name] = chosen_loss(concept, settings.loss[name], settings.temperature.get(name, TEMPERATURE))
     widths = dict.fromkeys(losses, network.each_branch()[0].pool.n_features) if network.whole else plan.dims
-    return Objective(plan.settings, losses, labels.concepts, widths, penalty)
+    return Objective(settings, losses, labels.concepts, widths, penalty)
 
-# %% ../../nbs/api/training/learner.ipynb #d256ac3e
+# %% ../../nbs/api/training/learner.ipynb #500163d7
 def _loaders(feed: Feed, labels: Labels, held: np.ndarray, settings: Settings) -> DataLoaders:
     "Batches of the training rows, and of the `held` rows that score each epoch."
     codes, size = labels.known_codes(), settings.batch_size or 0
@@ -80,23 +82,36 @@ def _loaders(feed: Feed, labels: Labels, held: np.ndarray, settings: Settings) -
     crowded = list(labels.concepts).index(settings.balance) if settings.balance else crowded
     labeled = ~np.isnan(codes).all(1)
     train, held = (rows[labeled[rows]] for rows in (labels.train, held))
-    training = Batches(feed.augmented, codes, train, size, settings.seed, crowded, balanced=bool(settings.balance))
+    training = Batches(
+        feed.augmented, codes, train, size, settings.seed, crowded, bool(settings.balance), settings.epoch_rows
+    )
     return DataLoaders(training, Batches(feed.clean, codes, held, size), device=feed.device)
 
-# %% ../../nbs/api/training/learner.ipynb #1f279648
+# %% ../../nbs/api/training/learner.ipynb #a08f8ff4
+def _views(settings: Settings, invariances: Invariances) -> BatchViews:
+    def by_branch(shared: list[Any]) -> list[list[Any]]:
+        return [invariances.with_augmentation(name, shared) for name in invariances.steps] or [shared]
+
+    steps = parse_transforms(settings.augment or "none")
+    if not settings.recipe.clean_view:
+        return BatchViews(settings.seed, by_branch(steps), invariances.moves)
+    always = [replace(step, share=1) if isinstance(step, Step) else step for step in steps]
+    return BatchViews(settings.seed, by_branch(always), invariances.moves, clean_steps=by_branch([]))
+
+# %% ../../nbs/api/training/learner.ipynb #8f69d40c
 def _callbacks(plan: Plan, feed: Feed, invariances: Invariances) -> list[Callback]:
-    settings, recipe, shared = plan.settings, plan.settings.recipe, parse_transforms(plan.settings.augment or "none")
-    steps = [invariances.with_augmentation(name, settings) for name in invariances.steps] or [shared]
+    settings, recipe = plan.settings, plan.settings.recipe
     callbacks = [
         TrainEvalCallback(),
-        BatchViews(settings.seed, steps, invariances.moves, copies=1 + recipe.clean_view),
+        _views(settings, invariances),
         FiniteLoss(),
         BasisRefresh(feed, plan.covariance_rows, plan.labels.concepts, plan.labels.known_codes()),
         QuietRecorder(),
         History(),
     ]
     optional: list[tuple[Any, Any]] = [
-        (settings.select != "last", partial(EpochChoice, slack=float(settings.select == "valid"))),
+        (settings.select in ("valid", "oracle"), partial(EpochChoice, slack=float(settings.select == "valid"))),
+        (settings.select == "spearman", partial(BestSpearman, plan.labels.concepts)),
         (recipe.clip, partial(GradientClip, recipe.clip)),
         (plan.half == torch.float16, MixedPrecision),  # for its gradient scaling
         (in_notebook(), QuietProgress),
@@ -105,7 +120,7 @@ def _callbacks(plan: Plan, feed: Feed, invariances: Invariances) -> list[Callbac
     ]
     return callbacks + [make() for wanted, make in optional if wanted]
 
-# %% ../../nbs/api/training/learner.ipynb #06505688
+# %% ../../nbs/api/training/learner.ipynb #08219bd6
 class ConceptLearner(Learner):
     "Trains a `ConceptNetwork` by a plan."
 
@@ -146,8 +161,12 @@ class ConceptLearner(Learner):
 
     def fit_as_planned(self) -> None:
         "Train the epochs that are left, on the recipe's schedule."
-        schedule = self.fit_one_cycle if self.plan.settings.recipe.one_cycle else self.fit
-        schedule(self.plan.settings.epochs, start_epoch=self.batch_views.done)
+        settings = self.plan.settings
+        if settings.recipe.one_cycle:
+            self.fit_one_cycle(settings.epochs, start_epoch=self.batch_views.done)
+        else:
+            decay = ParamScheduler({"lr": SchedCos(settings.lr, 0)})
+            self.fit(settings.epochs, cbs=decay, start_epoch=self.batch_views.done)
 
     def _log_epoch(self, values: Sequence[Any]) -> None:
         scores = [

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Loss', 'chosen_loss', 'Objective']
 
-# %% ../../nbs/api/training/objective.ipynb #09bd3c42
+# %% ../../nbs/api/training/objective.ipynb #3b1846fd
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +18,7 @@ from ..data.sampling import seeded
 from ..errors import InputError
 from ..geometry.losses import rnc_loss, supcon_loss
 from ..geometry.scale_free import ClassReadout, Correlation
-from ..settings import Settings
+from ..settings import TEMPERATURE, Settings
 
 # %% ../../nbs/api/training/objective.ipynb #00895825
 Loss = Callable[[Tensor, Tensor], Tensor]  # of one concept's outputs and its label codes
@@ -37,12 +38,13 @@ def _scalar(loss: Tensor, subject: str) -> Tensor:
         raise InputError(f"{subject} must return one number as a tensor. Take the mean over rows.")
     return loss.reshape(())
 
-# %% ../../nbs/api/training/objective.ipynb #ac08a006
-def chosen_loss(concept: Concept, chosen: str | Loss) -> Loss:
+# %% ../../nbs/api/training/objective.ipynb #7e24616f
+def chosen_loss(concept: Concept, chosen: str | Loss, temperature: float = TEMPERATURE) -> Loss:
     "The loss that the settings name for a concept."
     if callable(chosen):
         return partial(_on_labeled_rows, chosen, concept)
-    return supcon_loss if chosen == "supcon" else partial(rnc_loss, period=concept.period)
+    loss: Any = supcon_loss if chosen == "supcon" else partial(rnc_loss, period=concept.period)
+    return partial(loss, temperature=temperature)
 
 # %% ../../nbs/api/training/objective.ipynb #2fc25513
 def _scale_free_term(concept: Concept, chosen: str | Loss | None, width: int) -> nn.Module | None:

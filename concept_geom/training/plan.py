@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['method_of', 'width_for', 'Plan', 'check_settings', 'make_plan']
 
-# %% ../../nbs/api/training/plan.ipynb #db3652da
+# %% ../../nbs/api/training/plan.ipynb #cdb804df
 import math
 from dataclasses import dataclass, field, replace
 from importlib import import_module
@@ -25,6 +25,7 @@ from ..data.sampling import seeded
 from ..errors import InputError, Problems, unknown
 from ..models.devices import half_precision, pick_device
 from ..models.encoders.encoder import Encoder, make_encoder
+from ..models.encoders.networks import open_residuals
 from ..models.finishing import Labels, check_trainable
 from ..processes import process_count, refuse_several
 from ..settings import METHODS, Settings
@@ -141,13 +142,13 @@ def _axis_count(settings: Settings, method: Method, concept: Concept) -> int:
         return method.own_axes(concept)
     return settings.dims.get(concept.name, settings.recipe.axes or concept.default_dims)
 
-# %% ../../nbs/api/training/plan.ipynb #88d5c613
+# %% ../../nbs/api/training/plan.ipynb #1ebb0df3
 def _method_problems(settings: Settings) -> Problems:
     problems, method, flag = Problems(), method_of(settings), f"--method {settings.method}"
     if settings.invariant and not method.invariances:
         problems.append("--invariant needs a branch per concept. Add --method separate.")
-    if (settings.dims and method.own_axes) or (settings.loss and method.own_loss):
-        problems.append(f"{flag} has its own losses and no axes to size. Leave out --dims and --loss.")
+    if (settings.dims and method.own_axes) or ((settings.loss or settings.temperature) and method.own_loss):
+        problems.append(f"{flag} has its own losses and no axes to size. Leave out --dims, --loss and temperature.")
     if method.own_gradients:
         with problems.gather():
             refuse_several(flag, "It needs each concept's own gradient: use one process.")
@@ -156,11 +157,11 @@ def _method_problems(settings: Settings) -> Problems:
             problems.append(f"{flag} needs {package}. Install the baselines extra, or `pip install {package}`.")
     return problems
 
-# %% ../../nbs/api/training/plan.ipynb #14c6d954
+# %% ../../nbs/api/training/plan.ipynb #87a2b00c
 def check_settings(settings: Settings, names: list[str] | None = None) -> Problems:
     "The faults of settings that show without the data, given the concepts' names."
     problems = _method_problems(settings)
-    for option in ("dims", "loss", "weight", "invariant", "balance"):
+    for option in ("dims", "loss", "weight", "temperature", "invariant", "balance"):
         given = [settings.balance] if option == "balance" else getattr(settings, option)
         strangers = [name for name in given if name and names and name not in names]
         problems += [f"--{option}: {unknown('concept', name, names or [])}" for name in strangers]
@@ -193,7 +194,7 @@ def _mismatches(settings: Settings, data: ConceptData) -> list[str]:
         )
     return problems
 
-# %% ../../nbs/api/training/plan.ipynb #5c7a32e2
+# %% ../../nbs/api/training/plan.ipynb #894e06ab
 def make_plan(data: ConceptData, settings: Settings, encoder: Encoder | None = None) -> Plan:
     "Check the job, and fill in what was left open. `encoder` continues from one that exists."
     if not isinstance(data, ConceptData):
@@ -214,11 +215,14 @@ def make_plan(data: ConceptData, settings: Settings, encoder: Encoder | None = N
         with seeded(settings.seed):  # its first weights
             inputs = data.inputs.subset(train)
             encoder = make_encoder(settings.encoder, inputs, settings.size, settings.freeze, width_for(axes))
+        if encoder.recipe["type"] == "resnet" and not settings.recipe.zero_residuals:
+            open_residuals(encoder)
     plan = Plan(settings, method, data, labels, dims, encoder, pick_device(settings.device), cells, notes)
     join_processes(plan.device)
 
     plain_images = data.inputs.kind == "images" and not plan.has_head and not isinstance(data.inputs, Items)
-    defaults = {**_defaults(len(train), encoder, plan.has_head), "augment": DEFAULT_AUGMENT if plain_images else "none"}
+    augment = settings.recipe.augment or DEFAULT_AUGMENT if plain_images else "none"
+    defaults = {**_defaults(len(train), encoder, plan.has_head), "augment": augment}
     settings = _resolved(settings, method, concepts, defaults)
     if (batch := min(settings.batch_size or 0, len(train))) < 2 * process_count():
         raise InputError(

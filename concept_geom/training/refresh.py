@@ -22,12 +22,15 @@ from ..processes import own_share, process_count
 from .distributed import gathered, merged, take_from_first
 from .network import ConceptNetwork, Feed
 
-# %% ../../nbs/api/training/refresh.ipynb #7c3fc932
+# %% ../../nbs/api/training/refresh.ipynb #fd63a0e4
+_CHUNK = 8192  # rows whose features are held at once: 64 MB for a ResNet-50
+
+
 def in_lr_find(learn: Any) -> bool:
     "Whether this fit is only a trial, whose weights will be thrown away."
     return any(type(callback).__name__ == "LRFinder" for callback in learn.cbs)
 
-# %% ../../nbs/api/training/refresh.ipynb #e75d049a
+# %% ../../nbs/api/training/refresh.ipynb #2035c311
 class BasisRefresh(Callback):
     "Sets μ and the axes before the first epoch and after each one's training, so that validation sees fresh ones."
 
@@ -42,7 +45,7 @@ class BasisRefresh(Callback):
         "Refresh `network`, alone or with the other processes. Returns the first few thousand rows' features."
         moments: list[Moments] = []
         kept: list[list[Tensor]] = []
-        for rows in chunks(self.rows, 8192):
+        for rows in chunks(self.rows, _CHUNK):
             shared = together and len(rows) >= process_count()
             batches = list(network.clean_features(self.feed, rows[own_share(len(rows))] if shared else rows))
             features = [torch.cat(parts) for parts in zip(*batches)]

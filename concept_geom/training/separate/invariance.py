@@ -24,16 +24,33 @@ from ..network import Feed
 from .moves import MOVERS, CellMeans, Move, level_positions
 from .trial import CANDIDATES, Skills, run_trial, small_images
 
-# %% ../../../nbs/api/training/separate/invariance.ipynb #3d5487ff
-def separating(skills: Skills, spared: int, scrambled: int) -> list[str]:
-    "The transforms that leave one concept most of its skill, and take the most of the other's."
-    if min(skills["none"][spared], skills["none"][scrambled]) < 0.1:
-        return []  # the trial didn't learn it, so it can't tell what harms it
-    left = {name: np.divide(skills[name], np.maximum(skills["none"], 0.1)) for name in CANDIDATES}
-    useful = {name: share[scrambled] for name, share in left.items() if share[spared] > 0.7 and share[scrambled] < 0.6}
-    return [name for name, share in useful.items() if share < min(useful.values()) + 0.15]
+# %% ../../../nbs/api/training/separate/invariance.ipynb #13dda715
+_LEARNED = 0.1  # the least skill without a transform; below it, the trial can't tell what harms a concept
+_SPARED = 0.7  # the least share that counts as spared, allowing for how briefly the trial trains
+_GAP, _SIGNIFICANT = 0.2, 2.0  # the least gap that is worth an invariance, and the least in standard errors
+_AS_GOOD = 0.15  # transforms that scramble this nearly as well as the best are used with it
+_PARTLY = 0.6  # if the other concept retains more, the user is told that the protection is partial
 
-# %% ../../../nbs/api/training/separate/invariance.ipynb #20f4efa5
+
+def separating(skills: Skills, spared: int, scrambled: int) -> dict[str, float]:
+    "The transforms that spare one concept and scramble the other the most, each with the share that it leaves of that."
+    pair = [spared, scrambled]
+    whole, useful = skills["none"][:, pair].mean(0), {}
+    if whole.min() < _LEARNED:
+        return {}
+    for name in CANDIDATES:
+        retained = 1 + (skills[name] - skills["none"])[:, pair] / whole
+        gaps = retained[:, 0] - retained[:, 1]
+        noise = gaps.std() / np.sqrt(len(gaps))
+        if retained[:, 0].mean() > _SPARED and gaps.mean() > max(_GAP, _SIGNIFICANT * noise):
+            useful[name] = max(0, float(retained[:, 1].mean()))
+    return {name: share for name, share in useful.items() if share < min(useful.values()) + _AS_GOOD}
+
+# %% ../../../nbs/api/training/separate/invariance.ipynb #0d59c8db
+_MOVED_SKILL, _MOVE_GAP = 0.4, 0.1  # the most skill that the moved concept may keep, and how far below the other's
+_EXPLAINED = 0.7  # the least share of the cells' differences; true moves explain more, and false ones under 0.3
+
+
 def _find_move(
     feed: Feed, train: np.ndarray, sides: list[Levels], all_levels: np.ndarray, skills: Skills, pair: tuple[int, int]
 ) -> Move | None:
@@ -45,22 +62,25 @@ def _find_move(
         if not (means := CellMeans.of(partial(small_images, feed), rows, levels[rows])):
             continue
         for transform in MOVERS:
-            left = skills[transform.partition("-")[0]]
-            agreed = left[moved] < min(0.4, left[spared] - 0.1)
-            if agreed and (fit := level_positions(means, transform, len(side))) and fit[1] > 0.7:
+            left = skills[transform.partition("-")[0]].mean(0)
+            agreed = left[moved] < min(_MOVED_SKILL, left[spared] - _MOVE_GAP)
+            if agreed and (fit := level_positions(means, transform, len(side))) and fit[1] > _EXPLAINED:
                 codes = side.concept.encode(side.values)
                 parts = torch.tensor(fit[0]).float(), torch.tensor(codes).float(), torch.tensor(levels[:, 1])
                 found.append((fit[1], Move(transform, side.name, *(part.to(feed.device) for part in parts))))
     return max(found, key=lambda item: item[0])[1] if found else None
 
-# %% ../../../nbs/api/training/separate/invariance.ipynb #528914c4
+# %% ../../../nbs/api/training/separate/invariance.ipynb #e1274e5c
+_SHARED_NATS = 0.05  # of information beyond chance: what two concepts of two values share when they agree 2 times in 3
+
+
 def _dependent(first: np.ndarray, second: np.ndarray) -> bool:
     from sklearn.metrics import mutual_info_score
 
     shuffled = np.random.default_rng(0).permutation(second)
-    return mutual_info_score(first, second) - mutual_info_score(first, shuffled) > 0.05
+    return mutual_info_score(first, second) - mutual_info_score(first, shuffled) > _SHARED_NATS
 
-
+# %% ../../../nbs/api/training/separate/invariance.ipynb #31a3c467
 @dataclass(frozen=True)
 class Invariances:
     "What each concept's branch is trained under."
@@ -70,17 +90,16 @@ class Invariances:
     summary: dict[str, Any] = field(default_factory=dict)  # for the report
     notes: list[str] = field(default_factory=list)
 
-    def with_augmentation(self, name: str, settings: Settings) -> list[Any]:
-        "All the random transforms of a concept's branch."
-        shared = parse_transforms(settings.augment or "none")
+    def with_augmentation(self, name: str, shared: list[Any]) -> list[Any]:
+        "All the random transforms of a concept's branch, where `shared` is the augmentation of every branch."
         if all(move.concept != name for move in self.moves[name]):
             return [*self.steps[name], *shared]
         # A move's blur betrays how far an image went, and with the other concept that gives the label away.
         # The default augmentation disturbs the very size, place or angle that this branch must read.
-        own = [] if settings.augment == DEFAULT_AUGMENT else shared
+        own = [] if shared == parse_transforms(DEFAULT_AUGMENT) else shared
         return [*self.steps[name], *parse_transforms("sharpness", full=True), *own]
 
-
+# %% ../../../nbs/api/training/separate/invariance.ipynb #1c790368
 def _summary(name: str, steps: list[Any], moves: list[Move], source: str) -> dict[str, Any]:
     ignored = [getattr(step, "name", "your function") for step in steps]
     ignored += [move.transform for move in moves if move.concept != name]
@@ -89,7 +108,19 @@ def _summary(name: str, steps: list[Any], moves: list[Move], source: str) -> dic
     say(f"  {name} ignores: {', '.join(ignored) or 'nothing'}{following} ({source})")
     return {"transforms": ignored, "source": source, **({"moves_with": followed} if followed else {})}
 
+# %% ../../../nbs/api/training/separate/invariance.ipynb #290b3cfd
+def _weak_protection(own: str, other: str, transforms: dict[str, float]) -> list[str]:
+    "A warning, unless some transform takes most of the other concept away."
+    if min(transforms.values(), default=1) < _PARTLY:
+        return []
+    found = (
+        f"only transforms that weaken {other!r} and spare"
+        if transforms
+        else f"no transform that scrambles {other!r} and spares"
+    )
+    return [f"Found {found} {own!r}, so its branch may still read one off the other, and fail on unseen combinations."]
 
+# %% ../../../nbs/api/training/separate/invariance.ipynb #b72b5539
 def find_invariances(feed: Feed, labels: Labels, settings: Settings) -> Invariances:
     "The declared transforms, and for the other concepts those that a search finds."
     names, declared = list(labels.concepts), settings.invariant
@@ -101,20 +132,18 @@ def find_invariances(feed: Feed, labels: Labels, settings: Settings) -> Invarian
     skills, by_pair = None, {}
     if wanted and feed.preprocessing.input == "images":
         say("Looking for transforms that separate the concepts.")
-        skills = run_trial(feed, labels, levels, [len(side) for side in sides], settings)
+        skills = run_trial(feed, labels, levels, settings)
         by_pair = {frozenset(pair): _find_move(feed, labels.train, sides, levels, skills, pair) for pair in tied}
     found, moves, notes = {name: dict[str, None]() for name in names}, {name: dict[str, Move]() for name in names}, []
     for own, other in wanted:
         if move := by_pair.get(frozenset((own, other))):
             moves[names[own]].setdefault(move.concept, move)
-        elif skills and (transforms := separating(skills, own, other)):
-            found[names[own]] |= dict.fromkeys(transforms)
         else:
-            notes.append(
-                f"Found no transform that scrambles {names[other]!r} and spares {names[own]!r}, so its branch "
-                "may still read one off the other, and fail on unseen combinations."
-            )
-            warn(notes[-1])
+            transforms = separating(skills, own, other) if skills else {}
+            found[names[own]] |= dict.fromkeys(transforms)
+            notes += _weak_protection(names[own], names[other], transforms)
+    for note in notes:
+        warn(note)
     result = Invariances(notes=notes)
     for place, name in enumerate(names):
         source = "declared" if name in declared else "searched" if place in dict(wanted) else "no shortcut to block"

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOVERS', 'CellMeans', 'level_positions', 'Move']
 
-# %% ../../../nbs/api/training/separate/moves.ipynb #559089f9
+# %% ../../../nbs/api/training/separate/moves.ipynb #e488b07b
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,16 +17,18 @@ from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
-from ...data.augment import transformed
+from ...data.augment import on_device, transformed
 from ...data.inputs.base import chunks
 from ...data.sampling import class_sample
 
-# %% ../../../nbs/api/training/separate/moves.ipynb #38e708e5
+# %% ../../../nbs/api/training/separate/moves.ipynb #55e9f916
 # Each transform that can move a concept, and the largest amount between two cells.
 MOVERS = {"rotation": 180.0, "scale": 0.9, "shift-x": 0.6, "shift-y": 0.6}
-_GRID, _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 8, 8, 16_000, 240
+_GRID = 8  # coarse enough that the spread within cells can be estimated
+_FEWEST_ROWS = 8  # of a cell whose mean is worth comparing
+_MOST_ROWS, _MOST_CELLS = 16_000, 240  # which bound the search to seconds
 
-
+# %% ../../../nbs/api/training/separate/moves.ipynb #0ac9c7dd
 def _figure(x: Tensor) -> Tensor:
     border = torch.cat([x[:, :, 0], x[:, :, -1], x[..., 0], x[..., -1]], 2).median(2).values
     figure = (x - border[..., None, None]).abs().amax(1, keepdim=True)
@@ -36,7 +38,7 @@ def _figure(x: Tensor) -> Tensor:
 def _coarse(figures: Tensor) -> Tensor:
     return adaptive_avg_pool2d(figures, _GRID).flatten(1).double()
 
-
+# %% ../../../nbs/api/training/separate/moves.ipynb #a0315140
 @dataclass(frozen=True)
 class CellMeans:
     "The mean figure of each well-filled cell of two concepts."
@@ -93,7 +95,7 @@ def level_positions(means: CellMeans, transform: str, count: int) -> tuple[np.nd
         positions[level] = positions[parent] + (typical[parent, level] if parent < level else -typical[level, parent])
     return positions, float(np.mean(explained))
 
-# %% ../../../nbs/api/training/separate/moves.ipynb #311798ce
+# %% ../../../nbs/api/training/separate/moves.ipynb #038b52ac
 @dataclass(frozen=True)
 class Move:
     "A transform that takes rows from one level of a concept to another."
@@ -107,6 +109,6 @@ class Move:
     def draw(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         "For each row, the amount of the transform, and what it adds to the label's code."
         start = self.levels[rows]
-        drawn = torch.randint(len(self.positions), start.shape).to(start.device, non_blocking=True)
+        drawn = on_device(torch.randint(len(self.positions), start.shape), start.device)
         end = torch.where(start < 0, start, drawn)
         return self.positions[end] - self.positions[start], self.codes[end] - self.codes[start]

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['CANDIDATES', 'Skills', 'rival_skill', 'small_images', 'run_trial']
 
-# %% ../../../nbs/api/training/separate/trial.ipynb #10b1868c
+# %% ../../../nbs/api/training/separate/trial.ipynb #47786ae6
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, interpolate
 
-from ...data.augment import augment, parse_transforms
+from ...data.augment import augment, on_device, parse_transforms
 from ...data.inputs.base import chunks
 from ...data.inputs.cache import cached, digest
 from ...data.sampling import seeded
@@ -23,70 +23,105 @@ from ...settings import Settings
 from ..distributed import from_each
 from ..network import Feed
 
-# %% ../../../nbs/api/training/separate/trial.ipynb #d38e8a13
-def rival_skill(logits: Tensor, levels: Tensor, seen: Tensor, concept: int) -> float:
-    "How well rows are told from their rivals: 0 is guessing, 1 is always right. `seen` has the training rows' levels."
+# %% ../../../nbs/api/training/separate/trial.ipynb #9ddff262
+def rival_skill(logits: Tensor, levels: Tensor, seen: Tensor, concept: int) -> Tensor:
+    "Each row's part in a concept's skill, which is their mean. `seen` has the levels of all the labeled rows."
     rivals = torch.ones_like(logits, dtype=torch.bool)
     for other in set(range(levels.shape[1])) - {concept}:
-        together = torch.zeros(
-            int(max(levels[:, other].max(), seen[:, other].max())) + 1, logits.shape[1], dtype=torch.bool
-        )
+        together = torch.zeros(int(seen[:, other].max()) + 1, logits.shape[1], dtype=torch.bool)
         together[seen[:, other], seen[:, concept]] = True
         rivals &= together[levels[:, other]]
-    rivals[torch.arange(len(levels)), levels[:, concept]] = True
     right = logits.masked_fill(~rivals, -torch.inf).argmax(1) == levels[:, concept]
-    chance = (1 / rivals.sum(1)).mean().item()
-    return (right.float().mean().item() - chance) / (1 - chance) if chance < 1 else 0.0
+    chance = 1 / rivals.sum(1)
+    return (right.float() - chance) / (1 - chance.mean()).clamp(min=1e-6)
 
-# %% ../../../nbs/api/training/separate/trial.ipynb #8785dd82
-CANDIDATES = ("color", "brightness", "rotation", "scale", "shift", "flip", "blur")
+# %% ../../../nbs/api/training/separate/trial.ipynb #6173d346
+_ENOUGH_HELD, _MOST_HELD = 300, 2000  # rows to score, for a standard error of 0.06 to 0.02 in a skill
+_FOLDS = 3
+
+
+def _folds(train: np.ndarray, valid: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    "For each network, the rows to train on and the rows to score."
+    if len(valid) >= _ENOUGH_HELD:
+        return [(train, valid[:_MOST_HELD])]
+    rows = np.random.permutation(np.append(train, valid))
+    size = max(1, min(len(rows) // _FOLDS, _MOST_HELD))
+    return [
+        (np.setdiff1d(rows, held), held) for held in chunks(rows, size)[: min(_FOLDS, -(-2 * _ENOUGH_HELD // size))]
+    ]
+
+# %% ../../../nbs/api/training/separate/trial.ipynb #ee46bb1e
+CANDIDATES = ("color", "hue", "brightness", "rotation", "scale", "shift", "flip", "blur", "shuffle")
 _TRIED = ("none", *CANDIDATES)
-Skills = dict[str, list[float]]  # by candidate and for `none`: each concept's rival skill
-_STEPS, _SIDE = 600, 48
+Skills = dict[str, np.ndarray]  # by candidate and for `none`: each scored row's part in each concept's skill
+_SIDE = 48  # pixels, at which a subject's outline and color still show
+_STEPS, _BATCH, _RATE = 600, 130, 4e-3  # enough to learn 14 outlines, with 13 rows a step for each transform
+_FEWEST_STEPS = 10  # that the rate's schedule can rise and fall in
 
 
-def small_images(feed: Feed, rows: np.ndarray, device: torch.device | str = "cpu") -> Tensor:
-    "Clean images from 0 to 1, no larger than a search needs."
-    x, shrink = feed.clean(rows).to(device) / 255, _SIDE / max(feed.preprocessing.shape[1:])
+def small_images(feed: Feed, rows: np.ndarray) -> Tensor:
+    "Clean images from 0 to 1, no larger than a search needs. On the CPU, since not every GPU can average any area."
+    x, shrink = feed.clean(rows) / 255, _SIDE / max(feed.preprocessing.shape[1:])
     return interpolate(x, [max(1, round(side * shrink)) for side in x.shape[2:]], mode="area") if shrink < 1 else x
 
+# %% ../../../nbs/api/training/separate/trial.ipynb #80dbc3f4
+class _TrialNetwork(nn.Module):
+    "Gives each concept's logits of some rows, which are shared out among some transforms."
 
-def _measured(feed: Feed, labels: Labels, levels: np.ndarray, sizes: list[int], half: bool) -> np.ndarray:
-    train, valid = (rows[(levels[rows] >= 0).all(1)] for rows in (labels.train, labels.valid))
-    valid = (valid if len(valid) >= 100 else train)[:2000]
-    network = small_cnn(list(small_images(feed, train[:1]).shape[1:]), sum(sizes))
-    network.to(feed.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    steps = {name: parse_transforms(name, full=True) for name in _TRIED}
+    def __init__(self, feed: Feed, sizes: list[int], half: bool) -> None:
+        super().__init__()
+        self.feed, self.sizes, self.in_bfloat16 = feed, sizes, half
+        self.cnn = small_cnn(list(small_images(feed, np.arange(1)).shape[1:]), sum(sizes))
+        self.to(feed.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def logits(rows: np.ndarray, names: list[str]) -> tuple[Tensor, ...]:
-        parts = small_images(feed, rows, feed.device).tensor_split(len(names))
-        x = torch.cat([augment(part, steps[name]) for part, name in zip(parts, names)])
-        with torch.autocast(feed.device.type, torch.bfloat16, enabled=half):
-            return network((2 * x - 1).contiguous(memory_format=torch.channels_last)).float().split(sizes, 1)
+    def forward(self, rows: np.ndarray, names: tuple[str, ...]) -> tuple[Tensor, ...]:
+        parts = on_device(small_images(self.feed, rows), self.feed.device).tensor_split(len(names))
+        x = torch.cat([augment(part, parse_transforms(name, full=True)) for part, name in zip(parts, names)])
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.in_bfloat16):
+            return self.cnn((2 * x - 1).contiguous(memory_format=torch.channels_last)).float().split(self.sizes, 1)
 
-    count = min(_STEPS, len(train))
+# %% ../../../nbs/api/training/separate/trial.ipynb #f4c14a87
+def _train(network: _TrialNetwork, rows: np.ndarray, levels: Tensor, steps: int) -> None:
     optimizer = torch.optim.AdamW(network.parameters(), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, total_steps=count)
-    for rows in track(np.random.choice(train, (count, 128)), "Trying transforms"):
-        wanted = torch.from_numpy(levels[rows]).to(feed.device)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, total_steps=steps)
+    for batch in track(np.random.choice(rows, (steps, _BATCH)), "Trying transforms"):
+        wanted = on_device(levels[batch], network.feed.device)
         optimizer.zero_grad()
-        torch.stack(list(map(cross_entropy, logits(rows, list(steps)), wanted.T))).sum().backward()
+        torch.stack(list(map(cross_entropy, network(batch, _TRIED), wanted.T))).sum().backward()
         optimizer.step()
         schedule.step()
-    skills, held, seen = [], torch.from_numpy(levels[valid]), torch.from_numpy(levels[train])
-    with evaluating(network):
-        for name in steps:
-            by_concept = zip(*(logits(rows, [name]) for rows in chunks(valid, 256)))
-            skills.append([rival_skill(torch.cat(parts).cpu(), held, seen, k) for k, parts in enumerate(by_concept)])
-    return np.array(skills, np.float32)
 
-# %% ../../../nbs/api/training/separate/trial.ipynb #f59599f6
-def run_trial(feed: Feed, labels: Labels, levels: np.ndarray, sizes: list[int], settings: Settings) -> Skills:
-    "`levels` has each row's level of each concept, and `sizes` each concept's number of levels."
-    seed, half = settings.seed, settings.precision == "auto" and half_precision(feed.device) == torch.bfloat16
-    key = digest(
-        "trial 1", feed.inputs.hashes, labels.train, labels.valid, levels, feed.preprocessing.geometry, seed, half
-    )
-    with seeded(seed, 3):
-        skills = cached(key, len(_TRIED), lambda: [_measured(feed, labels, levels, sizes, half)])
-    return dict(zip(_TRIED, from_each(torch.tensor(skills))[0].tolist()))  # all processes take the first's
+# %% ../../../nbs/api/training/separate/trial.ipynb #a33353ac
+def _skills(network: _TrialNetwork, rows: np.ndarray, levels: Tensor, seen: Tensor, draws: int) -> Tensor:
+    "Of shape (transforms, rows, concepts)."
+    repeated, skills = np.tile(rows, draws), []
+    with evaluating(network):
+        for name in _TRIED:
+            by_concept = zip(*(network(batch, (name,)) for batch in chunks(repeated, _BATCH)))
+            own = [
+                rival_skill(torch.cat(logits).cpu(), levels[repeated], seen, k) for k, logits in enumerate(by_concept)
+            ]
+            skills.append(torch.stack(own, 1).view(draws, len(rows), -1).mean(0))
+    return torch.stack(skills)
+
+# %% ../../../nbs/api/training/separate/trial.ipynb #393f06f3
+def _measured(feed: Feed, train: np.ndarray, valid: np.ndarray, levels: Tensor, half: bool) -> np.ndarray:
+    folds, seen, skills = _folds(train, valid), levels[np.append(train, valid)], []
+    steps = int(np.clip(len(seen) // len(folds), _FEWEST_STEPS, _STEPS))
+    draws = int(np.clip(_MOST_HELD // sum(len(held) for _, held in folds), 1, 4))
+    for rows, held in folds:
+        network = _TrialNetwork(feed, (seen.amax(0) + 1).tolist(), half)
+        _train(network, rows, levels, steps)
+        skills.append(_skills(network, held, levels, seen, draws))
+    return torch.cat(skills, 1).flatten(1).numpy()
+
+# %% ../../../nbs/api/training/separate/trial.ipynb #df86b443
+def run_trial(feed: Feed, labels: Labels, levels: np.ndarray, settings: Settings) -> Skills:
+    "`levels` has each row's level of each concept, or -1."
+    train, valid = (rows[(levels[rows] >= 0).all(1)] for rows in (labels.train, labels.valid))
+    half = settings.precision == "auto" and half_precision(feed.device) == torch.bfloat16
+    key = digest("trial 2", feed.inputs.hashes, train, valid, levels, feed.preprocessing.geometry, settings.seed, half)
+    with seeded(settings.seed, 3):
+        skills = cached(key, len(_TRIED), lambda: [_measured(feed, train, valid, torch.from_numpy(levels), half)])
+    agreed = from_each(torch.tensor(skills))[0]  # all processes take the first's
+    return dict(zip(_TRIED, agreed.view(len(_TRIED), -1, levels.shape[1]).numpy()))

@@ -14,7 +14,7 @@ from ..plots import plot_history
 from ..style import axes_or_new, plain, series_style
 from ...workflows.studies.study import Run
 
-# %% ../../../nbs/api/views/studies/plots.ipynb #0589ae34
+# %% ../../../nbs/api/views/studies/plots.ipynb #ed88900f
 SWEEP_SCORES = {
     "zero_shot": "zero-shot accuracy",
     "decodability": "decodability",
@@ -36,19 +36,23 @@ def plot_against_share(table: pd.DataFrame, score: str, ax: Axes | None = None) 
     ax.set_ylim(0, 1.4 * ax.get_ylim()[1] if score == "mean_abs_cos" else 1.02)  # with room for the legend
     return ax
 
-
+# %% ../../../nbs/api/views/studies/plots.ipynb #61506df8
 def plot_cells(run: Run, ax: Axes | None = None) -> Axes:
     "The cells' means in their two principal components. A linear embedding repeats one figure, shifted."
     ax, cells = axes_or_new(ax), np.array(run["cells"]).reshape(-1, 4)
-    for place, level in enumerate(np.unique(cells[:, 0])):
-        ax.plot(*cells[cells[:, 0] == level, 2:].T, ms=3.5, lw=0.5, **series_style(place))
+    levels, lines = np.unique(cells[:, 0]).astype(int), []
+    for place, level in enumerate(levels):
+        lines += ax.plot(*cells[cells[:, 0] == level, 2:].T, ms=3.5, lw=0.5, **series_style(place))
     first, second = (plain(name, 14) for name in run["concepts"])
+    values = run.get("lines") or range(levels.max(initial=0) + 1)  # a run kept by an earlier release has no names
+    names = [plain(values[level], 14) for level in levels]
+    ax.legend(lines, names, title=first, frameon=False, fontsize=7, loc="center left", bbox_to_anchor=(1, 0.5))
     title = f"{plain(run['method'])}, {run['share']:.0%} seen\na line per {first}, along {second}"
     ax.set(xlabel="first component (feature units)", ylabel="second component (feature units)")
     ax.set_title(title, fontsize=10)
     return ax
 
-
+# %% ../../../nbs/api/views/studies/plots.ipynb #225ee135
 def plot_stability(run: Run, ax: Axes | None = None) -> Axes:
     "Each concept's cosine with its axis of an epoch earlier."
     history = pd.DataFrame({f"{name}_stability": values for name, values in run["stability"].items()})

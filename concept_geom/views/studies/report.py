@@ -15,11 +15,12 @@ from .plots import SWEEP_SCORES, plot_against_share, plot_cells, plot_stability
 from ..style import Rows, data_uri, number, png, render
 from ...workflows.studies.study import Run, Study
 
-# %% ../../../nbs/api/views/studies/report.ipynb #75173776
+# %% ../../../nbs/api/views/studies/report.ipynb #cef719d4
 _CAPTIONS = {
     "Spearman or V, on each concept's axes (a baseline's best subspace)": ("spearman", "v_score"),
     "Spearman or V, on a baseline's whole feature (the paper's scoring)": ("spearman_whole", "v_score_whole"),
-    "MAE or accuracy": ("mae", "accuracy"),
+    "MAE or accuracy, on each concept's axes": ("mae", "accuracy"),
+    "MAE or accuracy, on the whole feature (the paper's decoders)": ("mae_whole", "accuracy_whole"),
     "The last epoch's stability": ("stability",),
     "Unseen cells, by projection (the paper's classifier)": ("projection",),
     "Unseen cells, by our default classifier": ("default",),
@@ -89,7 +90,7 @@ def study_notes(study: Study) -> list[str]:
         notes.append("A dash for another score: no cell is unseen, or the rows are too few to fill and join the cells.")
     return notes
 
-# %% ../../../nbs/api/views/studies/report.ipynb #d5964d32
+# %% ../../../nbs/api/views/studies/report.ipynb #bc8f5a6c
 _BODY = """
 {% for note in notes %}<p class="small">{{ note }}</p>{% endfor %}
 {% for caption, rows in tables.items() %}<h3>{{ caption }}</h3>{{ table(rows) }}{% endfor %}
@@ -109,7 +110,7 @@ def study_report(study: Study, page: bool) -> str:
         small = [("stability by epoch", partial(plot_stability, run)) for run in first if run["stability"]]
     pictures = [
         (width, [(alt, data_uri(png(draw, size))) for alt, draw in plots])
-        for width, size, plots in ((28, (5, 3.2), curves), (20, (3.6, 3.4), small))
+        for width, size, plots in ((28, (5, 3.2), curves), (24, (4.6, 3.4), small))
     ]
     shown = {"notes": study_notes(study), "tables": study_tables(study), "pictures": pictures}
     return render(_BODY, study.title if page else None, **shown)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reproduce']
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #3b92792a
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #a84e3483
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,18 +15,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from ...concepts import ConceptSpec
 from ...data.dataset import ConceptData
 from ...data.named.catalog import DATA_SETS
 from ...data.reading import read
+from ...data.sampling import class_sample
 from ...errors import InputError, Problems, unknown
+from ...geometry.decoders import fit_decoder
+from ...geometry.metrics import errors
 from ...models.concept_model import ConceptModel
 from ...settings import Settings
 from ...training.plan import check_settings, method_of
 from ..audit.auditing import audit, encoder_names
 from ..extend import extend
-from .experiments import EXPERIMENTS, Arm, Experiment, Setup, shortened
+from .experiments import EXPERIMENTS, Arm, Experiment, Setup
 from concept_geom.workflows.studies.methods import (
     Method,
     method_identity,
@@ -38,7 +42,7 @@ from concept_geom.workflows.studies.methods import (
 from .study import Ledger, Run, Study, ledger_in
 from .sweep import Sweeper
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #364724bf
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #3eac5a14
 def _read(setup: Setup, root: Any) -> ConceptData:
     "`root` is the data set's folder, or holds one that is named after it."
     if root is not None:
@@ -56,29 +60,58 @@ def _read(setup: Setup, root: Any) -> ConceptData:
         np.sort(np.random.default_rng(0).permutation(len(data))[: setup.rows])
     )
 
-
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #6e3e1009
 def _with_concepts(data: ConceptData, names: Sequence[str]) -> ConceptData:
     "Only these concepts, in this order. `NAME copy` repeats one."
     originals = [name.removesuffix(" copy") for name in names]
     concepts = {name: replace(data.concepts[original], name=name) for name, original in zip(names, originals)}
     return replace(data, concepts=concepts, codes=np.stack(list(map(data.column, originals)), 1))
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #d83572a0
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #aa3effb4
+_DECODER_ROWS = 10_000  # for each concept: five for each feature of a ResNet-50
+
+
+def _whole_feature_scores(model: ConceptModel, data: ConceptData) -> dict[str, float]:
+    "The test scores of linear decoders on the whole feature, fitted on training rows."
+    concepts, train, test, scores = data.trained_concepts(), data.rows("train"), data.rows("test"), {}
+    codes = data.codes_for(concepts).T
+    samples = [
+        train[class_sample(own[train] * c.categorical, _DECODER_ROWS)] for c, own in zip(concepts.values(), codes)
+    ]
+    rows = np.unique(np.concatenate([*samples, test]))
+    features = model.embed(data.subset(rows)).cpu()
+    for (name, concept), own, sample in zip(concepts.items(), torch.from_numpy(codes), samples):
+        decoder = fit_decoder(concept, features[rows.searchsorted(sample)], own[sample])
+        labeled = test[~own[test].isnan().numpy()]
+        error = errors(concept, decoder.decode(features[rows.searchsorted(labeled)]), own[labeled]).mean().item()
+        scores |= {f"accuracy_whole.{name}": 1 - error} if concept.categorical else {f"mae_whole.{name}": error}
+    return scores
+
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #8b8c8591
+def _for_concepts(settings: Settings, names: list[str]) -> Settings:
+    "The settings of a run on only these concepts. A copy gets its original's temperature."
+    given = {name: settings.temperature.get(name.removesuffix(" copy")) for name in names}
+    return replace(settings, temperature={name: value for name, value in given.items() if value})
+
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #70b6894f
 def _train(data: ConceptData, arm: Arm, method: Method, seed: int, checkpoint: Path | None) -> Run:
     names = list(data.concepts)
-    names += [f"{name} copy" for name in names] * arm.copies
+    names += [f"{name} copy" for name in names if arm.copies]
     first = [names[place] for place in arm.order or range(len(names)) if place not in arm.later]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*hardly been learned")  # the table will say so
-        model = trained(method, _with_concepts(data, first), seed, checkpoint)
+        warnings.filterwarnings("ignore", "Training sees only.* copy")  # a concept and its copy always agree
+        for_first = _for_concepts(method, first) if isinstance(method, Settings) else method
+        model = trained(for_first, _with_concepts(data, first), seed, checkpoint)
         if not isinstance(model, ConceptModel):
             raise InputError(
                 f"Your method returned a {type(model).__name__}, but this table scores a model's axes and edits. "
                 "Return cg.fit(...) or cg.ConceptModel.from_parts(...)."
             )
         if arm.later and isinstance(method, Settings):
-            settings = replace(method, seed=seed, encoder="auto", size=None)
-            model = extend(model, _with_concepts(data, [names[p] for p in arm.later]), "finetune", settings=settings)
+            later = [names[place] for place in arm.later]
+            settings = replace(_for_concepts(method, later), seed=seed, encoder="auto", size=None)
+            model = extend(model, _with_concepts(data, later), "finetune", settings=settings)
     metrics, history = model.evaluate(_with_concepts(data, names)), model.history
     stability = {name: history[f"{name}_stability"].tolist() for name in names if f"{name}_stability" in history}
     scores = {"sim": metrics["composition"]["sim"], "sim_centered": metrics["composition"]["sim_centered"]}
@@ -86,25 +119,30 @@ def _train(data: ConceptData, arm: Arm, method: Method, seed: int, checkpoint: P
         own = metrics["concepts"][name]
         wanted = ("v_score", "v_score_whole", "accuracy", "spearman", "spearman_whole", "mae")
         scores |= {f"{key}.{name}": own[key] for key in wanted if key in own}
+    scores |= _whole_feature_scores(model, _with_concepts(data, names))
     scores |= {f"stability.{name}": values[-1] for name, values in stability.items()}
     return {"scores": scores, "concepts": names, "stability": stability}
 
-
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #7490ee9a
 def _paper_scores(arm: Arm, data: ConceptData, setup: Setup, experiment: Experiment) -> dict[str, float]:
     "The paper's figures, under the names of our scores."
     whole = experiment.paper[0]
     theirs = [ConceptSpec.parse(text).name for text in whole.concepts or DATA_SETS[whole.data].defaults]
     places = [theirs.index(name) for name in setup.stands_for or data.concepts]
     suffix = "_whole" if method_of(Settings.of(**arm.settings)).network.whole else ""  # how it scores its baselines
-    scores = {"sim": arm.paper.get("sim")}
-    for copy, (place, concept) in product(range(1 + arm.copies), zip(places, data.concepts.values())):
-        shape, error = ("v_score", "accuracy") if concept.categorical else ("spearman", "mae")
-        for ours, key in ((shape + suffix, "shape"), (error, "error"), ("stability", "stability")):
-            if key in arm.paper:
-                scores[f"{ours}.{concept.name}{' copy' * copy}"] = arm.paper[key][place + copy * len(theirs)]
-    return {key: value for key, value in scores.items() if value is not None}
+    scores = {} if arm.paper.sim is None else {"sim": arm.paper.sim}
+    for ending, figures in [("", arm.paper), *([(" copy", arm.copies)] if arm.copies else [])]:
+        for place, concept in zip(places, data.concepts.values()):
+            shape, error = ("v_score", "accuracy") if concept.categorical else ("spearman", "mae")
+            rows = {
+                shape + suffix: [*figures.spearman, *figures.v_score],
+                f"{error}_whole": [*figures.mae, *figures.accuracy],
+                "stability": list(figures.stability),
+            }
+            scores |= {f"{score}.{concept.name}{ending}": row[place] for score, row in rows.items() if row}
+    return scores
 
-
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #f4225c8d
 def _audit(data: ConceptData, encoder: Any, settings: Settings, seed: int, _: Path | None) -> Run:
     found = audit(data, encoder=encoder, seen_per_value=2, seed=seed, size=settings.size, device=settings.device)
     sections = {"projection": found["zero_shot"]["projection"], "default": found["zero_shot"]["default"]}
@@ -112,7 +150,7 @@ def _audit(data: ConceptData, encoder: Any, settings: Settings, seed: int, _: Pa
     scores = {f"{key}.{name}": value for key, own in sections.items() for name, value in own["concepts"].items()}
     return {"scores": scores, "concepts": list(data.concepts)}
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #7a0ed976
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #cde6ca88
 @dataclass(frozen=True)
 class _Part:
     "One data set of an experiment, with all that was asked of it."
@@ -147,7 +185,7 @@ class _Part:
             notes.append("Stand-ins: " + ", ".join(map(" for ".join, zip(data.concepts, setup.stands_for))) + ".")
         return runs, notes
 
-
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #eda64806
 def _part(
     experiment: Experiment, setup: Setup, root: Any, only: list[str], own: Any, seeds: Any, options: Any
 ) -> _Part:
@@ -171,7 +209,7 @@ def _part(
     problems.refuse()
     return _Part(experiment, setup, data, base, arms, seeds)
 
-
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #a24d96d9
 def reproduce(
     experiment: str,
     scale: str = "small",  # or paper
@@ -192,7 +230,6 @@ def reproduce(
     if rows is not None and not (isinstance(rows, int) and rows >= 1):
         raise InputError(f"--rows must be a whole number of at least 1, not {rows!r}.")
     chosen, only = EXPERIMENTS[experiment], [only] if isinstance(only, str) else list(only)
-    chosen = replace(chosen, arms=tuple(map(shortened, chosen.arms))) if scale == "small" else chosen
     setups = [s for s in getattr(chosen, scale) if s.data in only] or getattr(chosen, scale)
     only = [text for text in only if text not in (setup.data for setup in setups)]
     problems, parts = Problems(), []

@@ -38,7 +38,7 @@ from concept_geom.workflows.studies.methods import (
 )
 from .study import Ledger, Run, Study, ledger_in
 
-# %% ../../../nbs/api/workflows/studies/sweep.ipynb #f51383d4
+# %% ../../../nbs/api/workflows/studies/sweep.ipynb #614659da
 _TEST_ROWS, _DRAWN_LEVELS = 6000, 15
 
 
@@ -100,7 +100,8 @@ class Sweeper:
         }
         scores |= {key: found["linearity"][key] for key in ("r2", "r2_cells")}
         scores |= {f"zero_shot.{side.name}": _mean(own[~seen]) for side, own in zip(self.pair, right.T)}
-        return {"scores": scores, "concepts": list(concepts), "cells": _principal_plane(features.matrix, levels)}
+        drawn = {"cells": _principal_plane(features.matrix, levels), "lines": list(self.pair[0].values[:_DRAWN_LEVELS])}
+        return {"scores": scores, "concepts": list(concepts), **drawn}
 
 
 def _mean(right: np.ndarray) -> float | None:
