@@ -87,6 +87,19 @@ def shapenet(folder):
         np.savetxt(folder / category / name / "rendering/rendered_images_metadata.txt", views)
 
 
+def r2n2(folder):
+    """3D-R2N2's archive: 24 views with two-digit names, five fields with no rotation, and a list of the files."""
+    for category, name in product(("02691156", "03001627"), ("1a", "2b")):
+        views = folder / "ShapeNetRendering" / category / name / "rendering"
+        for number in range(24):
+            save_image(views / f"{number:02}.png", "RGBA")
+        lines = [
+            f"{random.uniform(0, 360)} {random.uniform(25, 30)} 0 {random.uniform(0.6, 1)} 25\n" for _ in range(24)
+        ]
+        (views / "rendering_metadata.txt").write_text("".join(lines))
+        (views / "renderings.txt").write_text("".join(f"{number:02}.png\n" for number in range(24)))
+
+
 def write_all(root):
     for write in (mnist, dsprites, shapes3d, pug, mpiigaze, normalized, shapenet):
         (root / write.__name__).mkdir()

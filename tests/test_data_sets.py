@@ -3,6 +3,7 @@
 import math
 import shutil
 
+import layouts
 import numpy as np
 import pytest
 
@@ -56,7 +57,7 @@ def test_r2n2_renderings_have_no_rotation_to_learn(published, tmp_path):
     assert list(cg.read("shapenet", root=tmp_path).concepts) == ["azimuth", "elevation", "category", "ID"]
 
     next(root.rglob("003.png")).unlink()
-    with pytest.raises(cg.InputError, match="12 lines for 11 images"):
+    with pytest.raises(cg.InputError, match="rendering/003.png: no such file"):
         cg.read("shapenet", root=root)
 
 
@@ -71,3 +72,16 @@ def test_a_damaged_file_is_named(name, file, tmp_path):
     (tmp_path / file).write_bytes(b"PK\x03\x04 cut short")
     with pytest.raises(cg.InputError, match=f"Can't read .*{file}"):
         cg.read(name, root=tmp_path)
+
+
+@pytest.mark.parametrize("below", ["ShapeNetRendering", ""])
+def test_3d_r2n2s_tree_with_a_view_missing(tmp_path, below):
+    layouts.r2n2(tmp_path)
+    whole = cg.read("shapenet", root=tmp_path / below)
+    assert list(whole.concepts) == ["azimuth", "elevation", "category", "ID"] and len(whole) == 96
+    (tmp_path / "ShapeNetRendering/02691156/1a/rendering/03.png").unlink()
+    with pytest.raises(cg.InputError, match="1a/rendering/03.png"):
+        cg.read("shapenet", root=tmp_path / below)
+    with pytest.warns(cg.ConceptWarning, match="Skipped 1 rows"):
+        rest = cg.read("shapenet", root=tmp_path / below, skip_bad=True)
+    assert rest.labels.azimuth.tolist() == whole.labels.azimuth.drop(3).tolist()

@@ -5,8 +5,10 @@
 # %% auto #0
 __all__ = ['read', 'read_labeled', 'read_for']
 
-# %% ../../nbs/api/data/reading.ipynb #9fa70989
+# %% ../../nbs/api/data/reading.ipynb #1246fcde
+import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,10 @@ from ..concepts import ConceptSpec, label_key
 from .cells import MOST_VALUES
 from .dataset import ConceptData
 from .inputs.base import Inputs
+from .inputs.feature_tables import whole_among_fractions
 from .inputs.finding import image_columns
 from .inputs.images import Images
+from .inputs.vectors import Vectors
 from .named.catalog import named_data
 from concept_geom.data.sources import (
     ReadOptions,
@@ -27,43 +31,62 @@ from concept_geom.data.sources import (
     open_source,
     refuse_faults,
 )
-from .splits import completed_split, read_split
+from .splits import completed_split, read_split, split_column
+from .tables.joining import name_columns
 from .tables.labels import LabelColumn, read_labels
-from .tables.table import Table, read_table
+from .tables.names import is_counter, titled_as_id, titled_as_row_number
+from .tables.patterns import Pattern, is_pattern
+from .tables.table import Table
 from ..errors import InputError, Problems, bullets, listing, warn
 from ..limits import LIMITS, check_limit
 from ..progress import say
 
-# %% ../../nbs/api/data/reading.ipynb #d3855263
+# %% ../../nbs/api/data/reading.ipynb #2dc47ee9
 def read(
-    source: Any,  # a table's path, a DataFrame, a data set's name, a torch Dataset or fastai DataLoaders
+    source: Any,  # a table, a pattern of paths, a data set's name, a torch Dataset or fastai DataLoaders
     concepts: Sequence[str] | str | None = None,  # each NAME or NAME:KIND
     **options: Any,  # the fields of `ReadOptions`: images, embeddings, group, root, skip_bad and more
 ) -> ConceptData:
     "Read labels and their images or embeddings."
     return read_for("any", source, concepts, ReadOptions.of(**options))
 
-
+# %% ../../nbs/api/data/reading.ipynb #1a324eb0
 def read_labeled(labels: Any, concepts: Sequence[str] | None, options: ReadOptions, job: str = "audit") -> ConceptData:
     "Read for an audit. By default every column is a concept, but for the split, groups, IDs and images."
     labels = pd.DataFrame(labels) if isinstance(labels, Mapping) else labels
-    if concepts is None and not named_data(labels):
-        table = read_table(labels, (), options.encoding, options.decimal)
-        others = [*image_columns(table), "split", options.group, options.id_column, options.image_column]
+    if labels is None and options.images is not None:  # the images' paths, or their table, bring the labels
+        labels, options = options.images, replace(options, images=None)
+    elif labels is None:
+        labels = options.embeddings
+    if not isinstance(labels, str | os.PathLike | pd.DataFrame):
+        raise InputError("The labels are missing. Give a DataFrame, a table's path or a pattern of paths.")
+    if concepts is None and not named_data(labels) and not is_pattern(labels):
+        table = open_source(labels, [], options)[0]
+        ids = [title for title in name_columns(table) if titled_as_id(title) or titled_as_row_number(title)]
+        template = Pattern.parse(options.images).names if is_pattern(options.images) else []
+        ids += [title for title in template if title in name_columns(table)]
+        others = [
+            *image_columns(table),
+            *ids,
+            split_column(table),
+            options.group,
+            options.id_column,
+            options.image_column,
+        ]
         concepts = [name for name in table.frame if label_key(name) not in map(label_key, filter(None, others))]
     return read_for(job, labels, concepts, options)
 
-
+# %% ../../nbs/api/data/reading.ipynb #118961d0
 def read_for(
-    job: str,  # train refuses a concept with one value; audit guesses at whole numbers; evaluate skips absent columns
+    job: str,  # any, train, audit, evaluate (which skips absent columns) or labels (which opens no images)
     source: Any,
     concepts: Sequence[str] | str | None,
     options: ReadOptions,
 ) -> ConceptData:
     "Read data for a job whose needs are known, so that all its problems can be listed together."
-    specs = _specs(source, concepts)
+    specs, unnamed = _specs(source, concepts, options), concepts is None or not len(concepts)
     table, own_inputs = open_source(source, specs, options)
-    if concepts is None or not len(concepts):  # some copies of a published set hold one of its default concepts fixed
+    if unnamed:  # some copies of a published set hold one of its default concepts fixed
         specs = [spec for spec in specs if table.column(spec.name).nunique() > 1] or specs
     if job == "evaluate":
         specs = [spec for spec in specs if table.find(spec.name)] or specs
@@ -72,24 +95,25 @@ def read_for(
             f"Name the concepts with -c. {table.source} has the columns {listing(table.frame.columns, 30)}."
         )
 
-    problems, columns, faults = Problems(), [], {}
+    problems, columns, faults, names = Problems(), [], {}, [spec.name for spec in specs]
+    read_column = _audit_labels if job in ("audit", "labels") else _path_labels if unnamed else read_labels
     for spec in specs:
         with problems.gather():
-            columns.append(_audit_labels(table, spec) if job in ("audit", "labels") else read_labels(table, spec))
+            columns.append(read_column(table, spec))
             if job in ("train", "audit") and np.nanmin(columns[-1].codes) == np.nanmax(columns[-1].codes):
                 raise InputError(f"{table.source}: {spec.name!r} has only one value. Leave it out, or add others.")
     with problems.gather():
-        given_split = read_split(table)
+        given_split = read_split(table, names)
     with problems.gather():
         groups = _groups(table, options.group) if options.group else None
     with problems.gather():
         if job == "labels":
-            inputs, name_column = names_for(table, own_inputs, options, [spec.name for spec in specs])
+            inputs, name_column = names_for(table, own_inputs, options, names)
         else:
-            inputs, name_column = inputs_for(table, own_inputs, options)
+            inputs, name_column = inputs_for(table, own_inputs, options, names)
             faults = describe_faults(inputs, table)
         if not options.skip_bad or len(faults) == len(table):
-            refuse_faults(faults)
+            refuse_faults(faults, len(table))
     problems.refuse()
 
     data = ConceptData(
@@ -112,19 +136,42 @@ def read_for(
     data.split[:] = completed_split(data.given_split, units, data.codes[:, categorical], options.seed)
 
     plain = [f"{data.source}: {len(data):,} {inputs.kind}", *data.describe_concepts()]
-    notes = [f"  {note}" for note in [*table.notes, *(note for column in columns for note in column.notes)]]
+    notes = [*table.notes, *(note for column in columns for note in column.notes)]
+    notes = [f"  {note}" for note in notes + ([] if job == "labels" else data.inputs.notes() + _leaks(data))]
     say("\n".join([*(plain if job in ("audit", "evaluate", "labels") else [repr(data)]), *notes]))
     return data
 
-# %% ../../nbs/api/data/reading.ipynb #3601fc44
-def _specs(source: Any, concepts: Sequence[str] | str | None) -> list[ConceptSpec]:
-    named = named_data(source)
+# %% ../../nbs/api/data/reading.ipynb #3e24a255
+def _specs(source: Any, concepts: Sequence[str] | str | None, options: ReadOptions) -> list[ConceptSpec]:
+    defaults: Sequence[str] = ()
+    known: Sequence[str] = ()
+    if named := named_data(source):
+        defaults, known = named.defaults, named.kinds
+    elif is_pattern(source):
+        pattern, others = Pattern.parse(source), ("split", options.group, options.id_column)
+        known = [f"{name}:{kind}" for name, kind in pattern.fields.items() if kind]
+        defaults = [name for name in pattern.names if label_key(name) not in map(label_key, filter(None, others))]
     wanted = [concepts] if isinstance(concepts, str) else [] if concepts is None else list(concepts)
-    specs = [ConceptSpec.parse(text) for text in wanted or (named.defaults if named else ())]
-    kinds = {spec.name: spec for spec in map(ConceptSpec.parse, named.kinds if named else ())}
+    specs = [ConceptSpec.parse(text) for text in wanted or defaults]
+    kinds = {spec.name: spec for spec in map(ConceptSpec.parse, known)}
     if len({label_key(spec.name) for spec in specs}) < len(specs):
         raise InputError(f"A concept is named twice among {listing(wanted)}. Name each once.")
     return [spec if spec.kind else kinds.get(spec.name, spec) for spec in specs]
+
+# %% ../../nbs/api/data/reading.ipynb #0748d473
+_CLASS_NUMBERS = 20  # more values than this, or ones that don't count up from 0 or 1, are more likely ages or angles
+
+
+def _path_labels(table: Table, spec: ConceptSpec) -> LabelColumn:
+    column = read_labels(table, spec, whole_numbers="continuous")
+    values = np.unique(column.codes[~np.isnan(column.codes)])
+    if spec.kind or column.concept.categorical or (values != values.round()).any() or not is_pattern(table.source):
+        return column
+    classes = len(values) <= _CLASS_NUMBERS and values[0] in (0, 1) and is_counter(values)
+    column = read_labels(table, spec, whole_numbers="categorical") if classes else column
+    taken, other = ("classes", "continuous") if classes else ("amounts", "categorical")
+    note = f"{spec.name}: took its whole numbers as {taken}. Write {{{spec.name}:{other}}} if not."
+    return LabelColumn(column.concept, column.codes, [*column.notes, note])
 
 
 def _audit_labels(table: Table, spec: ConceptSpec) -> LabelColumn:
@@ -146,7 +193,19 @@ def _audit_labels(table: Table, spec: ConceptSpec) -> LabelColumn:
         classes.concept, classes.codes, [*column.notes, f"{spec.name}: took the numbers as classes. {way_out}"]
     )
 
+# %% ../../nbs/api/data/reading.ipynb #51abdc55
+def _leaks(data: ConceptData) -> list[str]:
+    if not isinstance(data.inputs, Vectors) or len(data) < 20:
+        return []
+    rows = np.arange(0, len(data), len(data) // 200 + 1)
+    values = data.inputs.take(rows)
+    suspect = whole_among_fractions(values)
+    for concept, codes in zip(data.concepts.values(), data.codes[rows].T):
+        suspect |= np.isclose(values, codes[:, None], atol=1e-4).all(0) & (not concept.categorical)
+    places = listing(np.flatnonzero(suspect).tolist(), 5)
+    return [f"The features at {places} look like labels or a counter. If they are, delete them."] * int(suspect.any())
 
+# %% ../../nbs/api/data/reading.ipynb #c5c9d5ca
 def _groups(table: Table, name: str) -> np.ndarray:
     places, cells = table.distinct(name)
     if (places < 0).any():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ReadOptions', 'open_source', 'inputs_for', 'names_for', 'as_inputs', 'describe_faults', 'refuse_faults']
 
-# %% ../../nbs/api/data/sources.ipynb #319125d5
+# %% ../../nbs/api/data/sources.ipynb #fc451bc0
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -21,26 +21,29 @@ from ..concepts import ConceptSpec
 from .dataset import ConceptData
 from .inputs.adapters import is_dataset, read_dataset, unlabeled_items
 from .inputs.base import Absent, Inputs
-from .inputs.embeddings import load_vectors, matched
-from .inputs.finding import image_columns, images_in, images_of
+from .inputs.embeddings import load_vectors, matched, open_vectors, own_names
+from .inputs.feature_tables import Saved
+from .inputs.finding import image_columns, images_in, images_of, joined_images, template_images
 from .inputs.images import Images
 from .inputs.pixels import Preprocessing
+from .inputs.vectors import Vectors
 from .named.catalog import DATA_SETS, named_data
 from .named.published import Request
 from .tables.joining import name_columns
 from .tables.names import spelled, titled_as_id
+from .tables.patterns import Pattern, folder_advice, is_pattern, pattern_table
 from .tables.table import Table, read_table
 from ..errors import InputError, Problems, bullets, unknown
 
-# %% ../../nbs/api/data/sources.ipynb #d9ee9eb4
+# %% ../../nbs/api/data/sources.ipynb #191bd00d
 @dataclass(frozen=True)
 class ReadOptions:
     "The keywords of `cg.read`."
 
-    images: Any = None  # an array, or a sequence of images, row for row
-    embeddings: Any = None  # an array or a file, in the images' place
+    images: Any = None  # a folder, a template such as "images/{id}.jpg", an array, or a sequence of images
+    embeddings: Any = None  # an array, a file or shards, in the images' place
     image_column: str | None = None
-    id_column: str | None = None  # joins the embeddings to the table
+    id_column: str | None = None  # joins the embeddings or the images to the table
     group: str | None = None  # a column whose equal values stay on one side of the split
     root: "str | os.PathLike[str] | None" = None  # where a named data set's files are
     rows: int | None = None  # how many rows of a named data set
@@ -55,6 +58,12 @@ class ReadOptions:
         known = [item.name for item in fields(cls)]
         Problems(unknown("option", name, known) for name in options if name not in known).refuse()
         return cls(**options)
+
+# %% ../../nbs/api/data/sources.ipynb #8549d5e1
+def _is_one_file(source: Any, embeddings: Any) -> bool:
+    if isinstance(source, str | os.PathLike) and isinstance(embeddings, str | os.PathLike):
+        return Path(source).expanduser().resolve() == Path(embeddings).expanduser().resolve()
+    return source is embeddings and isinstance(source, pd.DataFrame)
 
 
 def open_source(source: Any, specs: Sequence[ConceptSpec], options: ReadOptions) -> tuple[Table, Inputs | None]:
@@ -72,48 +81,71 @@ def open_source(source: Any, specs: Sequence[ConceptSpec], options: ReadOptions)
     if is_dataset(source):
         frame, items = read_dataset(source, names, options.clean)
         return Table(frame, "the data set"), items
+    expected = [*names, *filter(None, [options.image_column, options.id_column, options.group])]
+    if _is_one_file(source, options.embeddings):
+        saved = open_vectors(source, expected, options.encoding, options.decimal)
+        return saved.beside, saved.vectors
+    if is_pattern(source):
+        return pattern_table(source), None
+    if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir():
+        raise InputError(f"{source} is a folder, and not a table. {folder_advice(source)}")
     if isinstance(source, str) and not os.path.exists(source) and Path(source).stem == source:
         raise InputError(f"There is no file {source!r}. {unknown('data set', source, DATA_SETS)}")
-    expected = [*names, *filter(None, [options.image_column, options.id_column, options.group])]
     return read_table(source, expected, options.encoding, options.decimal), None
 
+# %% ../../nbs/api/data/sources.ipynb #64e17fce
+def _vectors_for(table: Table, own: Inputs | None, options: ReadOptions, labels: Sequence[str]) -> tuple[Inputs, str]:
+    if isinstance(own, Vectors):
+        return own_names(Saved(own, table), labels, options.id_column)
+    known = [*labels, *filter(None, [options.id_column, options.group])]
+    saved = open_vectors(options.embeddings, known, decimal=options.decimal)
+    vectors, joined = matched(saved, table, options.id_column, labels, options.skip_bad)
+    table.notes.extend([*saved.beside.notes, joined.note])
+    if joined.column:
+        return vectors, joined.column
+    if options.image_column or len(image_columns(table)) == 1:  # the paths only name the rows
+        images, column = images_of(table, options.image_column)
+        return Vectors(vectors.matrix, images.names, vectors.rows), column
+    return vectors, "image"
 
-def inputs_for(table: Table, own: Inputs | None, options: ReadOptions) -> tuple[Inputs, str]:
-    "A table's inputs, and what to call the column of their names."
+
+def _images_for(table: Table, options: ReadOptions, labels: Sequence[str]) -> tuple[Inputs, str]:
+    is_path = isinstance(options.images, str | os.PathLike)
+    if is_pattern(options.images) and Pattern.parse(options.images).names:
+        return template_images(options.images, table), "image"
+    if is_path and not is_pattern(options.images) and not Path(options.images).expanduser().exists():
+        raise InputError(f"There is no folder {options.images}. Give --images a folder, or a template with {{column}}.")
+    column = options.image_column or options.id_column
+    images, joined = joined_images(as_inputs(options.images), table, column, labels, listed=not is_path)
+    table.notes.append(joined.note)
+    return images, joined.column or "image"
+
+
+def inputs_for(
+    table: Table, own: Inputs | None, options: ReadOptions, labels: Sequence[str] = ()
+) -> tuple[Inputs, str]:
+    "A table's inputs, and what to call the column of their names. `labels` are the concepts' columns."
+    if options.embeddings is not None and options.images is not None:
+        raise InputError("Give images or embeddings, not both.")
     if options.embeddings is not None:
-        if options.images is not None:
-            raise InputError("Give images or embeddings, not both.")
-        vectors = matched(load_vectors(options.embeddings, options.id_column), table, options.id_column)
-        if vectors.names:
-            return vectors, next(name for name, cells in table.frame.items() if list(map(str, cells)) == vectors.names)
-        try:
-            images, column = images_of(table, options.image_column)
-        except InputError:
-            if options.image_column:
-                raise
-            return vectors, "image"  # the paths would only have named the rows
-        return type(vectors)(vectors.matrix, images.names, vectors.rows), column
+        return _vectors_for(table, own, options, labels)
     if options.images is not None:
-        if len(given := as_inputs(options.images)) != len(table):
-            raise InputError(
-                f"There are {len(given):,} images, but {table.source} has {len(table):,} rows. Give one each."
-            )
-        return given, "image"
+        return _images_for(table, options, labels)
     return (own, "image") if own is not None else images_of(table, options.image_column)
 
-
+# %% ../../nbs/api/data/sources.ipynb #5cba6ac6
 def names_for(table: Table, own: Inputs | None, options: ReadOptions, labels: Sequence[str]) -> tuple[Inputs, str]:
     "The inputs where there are any, and otherwise only the rows' names. No image is opened."
     given = (own, options.images, options.embeddings, options.image_column)
     if any(item is not None for item in given) or len(image_columns(table)) == 1:
-        return inputs_for(table, own, options)
+        return inputs_for(table, own, options, labels)
     named = name_columns(table, labels, options.id_column)
     column = next((title for title in named if titled_as_id(title)), next(filter(None, named), None))
     return Absent(len(table), list(map(spelled, named[column])) if column else None), column or "image"
 
-
+# %% ../../nbs/api/data/sources.ipynb #51dc3709
 def as_inputs(given: Any, preprocessing: Preprocessing | None = None) -> Inputs:
-    "Whatever can be embedded: one image or many, a folder, a table, a data set, or vectors for their model."
+    "Whatever can be embedded: one image or many, a folder, a pattern, a table, a data set, or vectors for their model."
     kind = preprocessing.input if preprocessing else "images"
     if isinstance(given, ConceptData | Inputs):
         return given.inputs if isinstance(given, ConceptData) else given
@@ -142,7 +174,7 @@ def as_inputs(given: Any, preprocessing: Preprocessing | None = None) -> Inputs:
     paths = not is_array and all(isinstance(item, str | os.PathLike) for item in sources)
     return Images(sources, list(map(str, sources)) if paths else None)
 
-
+# %% ../../nbs/api/data/sources.ipynb #9c2e36fd
 def describe_faults(inputs: Inputs, table: Table | None = None) -> dict[int, str]:
     "A line for each row that can't be used."
     lines = {}
@@ -152,7 +184,11 @@ def describe_faults(inputs: Inputs, table: Table | None = None) -> dict[int, str
     return lines
 
 
-def refuse_faults(faults: dict[int, str]) -> None:
+def refuse_faults(faults: dict[int, str], count: int | None = None) -> None:
+    "Refuse the bad ones among `count` rows."
+    if len(faults) == count and count > 1 and all("no such file" in line for line in faults.values()):
+        heading = "None of the images was found. If they are elsewhere, give their folder with --images:"
+        raise InputError(bullets(heading, list(faults.values()), most=5))
     if faults:
         heading = f"{len(faults):,} of the rows can't be used. Correct them, or go on without them with --skip-bad:"
         raise InputError(bullets(heading, list(faults.values()), most=1000))

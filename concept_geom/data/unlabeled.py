@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['Unlabeled', 'read_unlabeled']
 
-# %% ../../nbs/api/data/unlabeled.ipynb #fbd178c5
+# %% ../../nbs/api/data/unlabeled.ipynb #680f23df
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -17,11 +16,13 @@ import pandas as pd
 from .inputs.base import Inputs
 from .inputs.embeddings import load_vectors
 from .inputs.finding import images_in
-from .inputs.pixels import IMAGE_SUFFIXES
 from .sources import ReadOptions, describe_faults, inputs_for, open_source, refuse_faults
+from .tables.names import has_image_suffix
+from .tables.patterns import is_pattern
 from ..errors import InputError, bullets, warn
+from ..progress import say
 
-# %% ../../nbs/api/data/unlabeled.ipynb #d8835c88
+# %% ../../nbs/api/data/unlabeled.ipynb #a7b30592
 @dataclass(frozen=True)
 class Unlabeled:
     "Input rows, of which some may have been skipped."
@@ -32,19 +33,25 @@ class Unlabeled:
 
 
 def read_unlabeled(sources: Sequence[str], options: ReadOptions) -> Unlabeled:
-    "The inputs of a table, a named data set, image files or folders; or embeddings alone."
-    table, column = None, "image"
-    if len(sources) == 1 and not os.path.isdir(sources[0]) and Path(sources[0]).suffix.lower() not in IMAGE_SUFFIXES:
-        table, own = open_source(sources[0], [], options)
+    "The inputs of a table, a named data set, image files, folders or patterns; or embeddings alone."
+    table, column, first = None, "image", sources[0] if len(sources) == 1 else None
+    if not len(sources) and options.images is not None:
+        return read_unlabeled([options.images], replace(options, images=None))
+    are_images = isinstance(first, str | os.PathLike) and (os.path.isdir(first) or has_image_suffix(first))
+    if first is not None and (is_pattern(first) or not are_images):
+        table, own = open_source(first, [], options)
         inputs, column = inputs_for(table, own, options)
-    elif bool(sources) == (options.embeddings is not None):
+    elif bool(len(sources)) == (options.embeddings is not None):
         raise InputError("Give a table, images or a folder; or --embeddings, with or without a table.")
+    elif len(sources):
+        inputs = images_in(sources)
     else:
-        inputs = images_in(sources) if sources else load_vectors(options.embeddings, options.id_column)
-        column = column if sources else options.id_column or "id"
+        inputs, column = load_vectors(options.embeddings, options.id_column), options.id_column or "id"
     faults = describe_faults(inputs, table)
     if not options.skip_bad or len(faults) == len(inputs):
-        refuse_faults(faults)
+        refuse_faults(faults, len(inputs))
+    for note in [*(table.notes if table else []), *inputs.notes()]:
+        say(note)
     if faults:
         warn(bullets(f"{len(faults):,} rows can't be used, and their results are left empty:", list(faults.values())))
     rows = np.setdiff1d(np.arange(len(inputs)), list(faults)).astype(int)

@@ -54,7 +54,7 @@ def _check_jpeg(image: Any, content: bytes) -> None:
     if stray or (len(flat) and (standard or _out_of_step(content, start + int(flat[0]) * _SECTOR))):
         raise ValueError("part of its data was overwritten")
 
-# %% ../../../nbs/api/data/inputs/checking.ipynb #48b38f3c
+# %% ../../../nbs/api/data/inputs/checking.ipynb #e9211c1c
 class Checked(NamedTuple):
     hash: int
     extent: PixelRange | None = None
@@ -89,7 +89,7 @@ def _checked_file(content: bytes) -> Checked:
 def checked(source: Any) -> Checked:
     "What is known of a sound image. For any other, an `InputError` says what is wrong with it."
     if source is None or isinstance(source, InputError):  # a reader may leave an error in an image's place
-        raise source or InputError("the cell is empty")
+        raise InputError(source.args[0] if source else "the cell is empty")
     if not isinstance(source, str | os.PathLike | bytes | Image.Image):
         return _checked_array(source)
     try:

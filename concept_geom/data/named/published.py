@@ -20,7 +20,7 @@ from ..inputs.images import Images
 from ...errors import InputError
 from ...progress import say
 
-# %% ../../../nbs/api/data/named/published.ipynb #2467d794
+# %% ../../../nbs/api/data/named/published.ipynb #03c74903
 @dataclass(frozen=True)
 class Request:
     "What is asked of a named data set."
@@ -54,10 +54,10 @@ class Layout:
     expected: str
 
     def find(self, root: Path | None, *patterns: str) -> list[Path]:
-        "The files of the first pattern that has any, in `root` or one folder down."
+        "The files of the first pattern that has any, in `root` or up to two folders down."
         if root is not None and root.is_file() and any(map(root.match, patterns)):
             return [root]
-        for pattern in [*patterns, *(f"*/{pattern}" for pattern in patterns)]:
+        for pattern in (down + pattern for down in ("", "*/", "*/*/") for pattern in patterns):
             if root is not None and (found := sorted(root.glob(pattern))):
                 return found
         lack = "needs --root DIR" if root is None else f"isn't in {root}"

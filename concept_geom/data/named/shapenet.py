@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['shapenet']
 
-# %% ../../../nbs/api/data/named/shapenet.ipynb #91428756
+# %% ../../../nbs/api/data/named/shapenet.ipynb #9a93398f
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -14,8 +15,9 @@ import pandas as pd
 
 from ..inputs.images import Images
 from .published import Layout, Request
+from ...errors import InputError
 
-# %% ../../../nbs/api/data/named/shapenet.ipynb #01d3be18
+# %% ../../../nbs/api/data/named/shapenet.ipynb #0a9b5f4e
 _LAYOUT = Layout(
     "ShapeNet",
     "https://shapenet.org, with renderings at https://github.com/chrischoy/3D-R2N2",
@@ -23,22 +25,33 @@ _LAYOUT = Layout(
 )
 
 
-def _views(path: Path) -> pd.DataFrame:
+_NAMES = ("rendered_images_metadata.txt", "rendering_metadata.txt")
+
+
+def _views(path: Path, folder: Path) -> pd.DataFrame:
+    "A row for each line of the metadata. A view whose image is gone stays, as a bad row like any other."
+    numbered = {int(picture.stem): picture.name for picture in folder.glob("*.png") if picture.stem.isdecimal()}
     with _LAYOUT.reading(path):
-        pictures = sorted((p for p in path.parent.glob("*.png") if p.stem.isdecimal()), key=lambda p: int(p.stem))
-        angles = np.loadtxt(path, ndmin=2)[:, :4]
-        if len(angles) != len(pictures):
-            raise ValueError(f"it has {len(angles)} lines for {len(pictures)} images")
-        frame = pd.DataFrame(angles, columns=["azimuth", "elevation", "rotation", "distance"])
-    return frame.assign(image=[picture.relative_to(path.parents[3]).as_posix() for picture in pictures])
+        lines = [re.findall(r"[^\s,\[\]]+", line)[:4] for line in path.read_text().splitlines() if line.strip()]
+        frame = pd.DataFrame(lines, columns=["azimuth", "elevation", "rotation", "distance"]).astype(float)
+    first = int(0 not in numbered and len(frame) in numbered)  # some copies count from 1
+    digits = min((len(name) - len(".png") for name in numbered.values()), default=2)
+    views = range(first, max(first + len(frame), max(numbered, default=0) + 1))
+    names = [numbered.get(view, f"{view:0{digits}}.png") for view in views]
+    start = folder.relative_to(folder.parents[2]).as_posix()
+    images = [f"{start}/{name}" for name in names]
+    return frame.reindex(range(len(views))).assign(image=images, described=np.arange(len(views)) < len(frame))
 
-
+# %% ../../../nbs/api/data/named/shapenet.ipynb #10bc13a2
 def shapenet(request: Request) -> tuple[pd.DataFrame, Images]:
-    names = ("rendered_images_metadata.txt", "rendering_metadata.txt")
-    paths = _LAYOUT.find(request.root, *(f"*/*/rendering/{name}" for name in names))
+    paths = _LAYOUT.find(request.root, *(f"*/*/{inner}{name}" for inner in ("rendering/", "") for name in _NAMES))
     frames, objects = [], Counter[str]()
     for path in paths:
-        category = path.parents[2].name
-        frames.append(_views(path).assign(category=category, ID=objects[category]))
+        folder = path.parent if path.parent.name == "rendering" else path.parent / "rendering"
+        category = folder.parents[1].name
+        frames.append(_views(path, folder).assign(category=category, ID=objects[category]))
         objects[category] += 1
-    return request.with_files(pd.concat(frames, ignore_index=True), paths[0].parents[3])
+    frame, images = request.with_files(pd.concat(frames, ignore_index=True), folder.parents[2])
+    for row in np.flatnonzero(~frame.pop("described")):
+        images.sources[row] = InputError("the metadata has no line for it")
+    return frame, images

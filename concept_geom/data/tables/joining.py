@@ -43,7 +43,7 @@ def name_columns(table: Table, labels: Collection[str] = (), id_column: str | No
 def _are_files(cells: Sequence[Any]) -> bool:
     return all(isinstance(cell, str) and has_image_suffix(cell) for cell in list(cells[:5]))
 
-# %% ../../../nbs/api/data/tables/joining.ipynb #139bf542
+# %% ../../../nbs/api/data/tables/joining.ipynb #22a80230
 @dataclass(frozen=True)
 class Rows:
     "The rows that a table is joined to."
@@ -66,6 +66,7 @@ class Join:
     rows: np.ndarray  # positions; -1 where there is none
     column: str | None  # the table's column of names, if one was used
     note: str  # for the summary
+    by_name: bool = True
 
 # %% ../../../nbs/api/data/tables/joining.ipynb #eb2a3b05
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def _best(pairs: list[_Pair], other: Rows) -> _Pair:
         )
     return best
 
-# %% ../../../nbs/api/data/tables/joining.ipynb #af4c559e
+# %% ../../../nbs/api/data/tables/joining.ipynb #e58f9943
 def _real_names(columns: Mapping[str, Sequence[Any]], files_only: bool = False) -> list[Any] | None:
     "The first list that surely names its rows."
     for title, cells in columns.items():
@@ -122,12 +123,13 @@ def _in_order(title: str, cells: Sequence[Any]) -> bool:
 
 def _refuse_position(table: Table, columns: Mapping[str, list[Any]], other: Rows) -> None:
     theirs = [list(names) for title, names in other.names.items() if not _in_order(title, names)]
+    theirs = [list(names)] if (names := _real_names(other.names)) else theirs
     if theirs and (ours := _real_names(columns, other.listed_for_table)):
         raise InputError(
             f"The {other.what} have names such as {spelled(theirs[0][0])!r}, and {table.source} has others, such as "
             f"{spelled(ours[0])!r}. Give both the same names, or name the table's column of IDs with --id-column."
         )
-    if any(all(spelled(name).isdecimal() for name in names) and not _in_order("", names) for names in theirs):
+    if any(all(spelled(name).isdecimal() for name in names) and not _in_order("index", names) for names in theirs):
         raise InputError(
             f"The {other.what} are numbered out of order, and no column of {table.source} has their numbers. "
             "Add that column; or, if both are in one order, delete the numbers."
@@ -138,7 +140,7 @@ def _refuse_position(table: Table, columns: Mapping[str, list[Any]], other: Rows
             "Give one per row, or give both sides IDs."
         )
 
-# %% ../../../nbs/api/data/tables/joining.ipynb #bc90c007
+# %% ../../../nbs/api/data/tables/joining.ipynb #e435a0e4
 def join(
     table: Table,
     other: Rows,
@@ -156,7 +158,8 @@ def join(
     if not pairs and not id_column:
         _refuse_position(table, columns, other)
         nameless = "the table has no names for them" if _real_names(other.names) else "they have no names"
-        return Join(np.arange(len(table)), None, f"Paired the {other.what} with the rows by position: {nameless}.")
+        note = f"Paired the {other.what} with the rows by position, since {nameless}."
+        return Join(np.arange(len(table)), None, note, by_name=False)
     best = _best(pairs, other) if pairs else _Pair(next(iter(columns)), np.full(len(table), -1), ())
     if len(absent := np.flatnonzero(best.rows < 0)) and not (allow_absent and pairs):
         lines = [f"{table.where(row)}: {columns[best.column][row]!r}" for row in absent]

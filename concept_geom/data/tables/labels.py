@@ -19,7 +19,7 @@ from .table import Table
 from ...errors import InputError, bullets, listing, unknown
 from ...limits import check_limit
 
-# %% ../../../nbs/api/data/tables/labels.ipynb #2b464c0c
+# %% ../../../nbs/api/data/tables/labels.ipynb #006e8f4a
 @dataclass(frozen=True)
 class LabelColumn:
     "A concept, each row's code, and anything that the user should hear about how they were read."
@@ -82,6 +82,8 @@ def _kind_of(
         if any(text + "0" in texts for text in texts if re.fullmatch(r"\d+\.[1-9]", text)):
             raise InputError(f"{name!r} spells one number in two ways, like 1.1 and 1.10. {choice}.")
         return "continuous"
+    if whole_numbers is None and set(values) == {-1, 1}:  # no and yes, as CelebA writes them
+        return "categorical"
     if whole_numbers is None:
         ring = f"for a full turn, -c {name}:circular=360"
         raise InputError(f"{name!r} holds whole numbers, which could be amounts or classes. {choice}; {ring}.")
@@ -106,6 +108,8 @@ def _classes(table: Table, name: str, places: np.ndarray, cells: list[Label]) ->
     merged = [forms for forms in spellings.values() if len(set(map(str, forms))) > 1]
     notes = [f"{name}: took {listing(forms)} as one class." for forms in merged[:5]]
     notes += [f"{name}: and so for {len(merged) - 5:,} more classes."] if len(merged) > 5 else []
+    if -1 in classes and len(classes) > 2 and all(isinstance(label, int) and label >= -1 for label in classes):
+        notes.append(f"{name}: took -1 as a class. If it means that a row has no label, empty those cells.")
     return LabelColumn(concept, np.array([*map(concept.index, cells), np.nan])[places], notes)
 
 

@@ -4,13 +4,14 @@
 
 # %% auto #0
 __all__ = ['IMAGE_SUFFIXES', 'has_image_suffix', 'titled_as_row_number', 'titled_as_id', 'spelled', 'could_be_names',
-           'is_counter', 'NameIndex', 'natural_order']
+           'is_counter', 'NameIndex', 'split_named', 'natural_order']
 
-# %% ../../../nbs/api/data/tables/names.ipynb #4cd5ffa2
+# %% ../../../nbs/api/data/tables/names.ipynb #e8ea9600
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,9 @@ import pandas as pd
 
 from ...concepts import label_key
 
-# %% ../../../nbs/api/data/tables/names.ipynb #27e79a10
+# %% ../../../nbs/api/data/tables/names.ipynb #ffcda52a
 IMAGE_SUFFIXES = frozenset(
-    f".{suffix}" for suffix in re.split(" ", "jpg jpeg jfif png bmp gif tif tiff webp avif ppm pgm pbm jp2")
+    re.findall(r"\.\w+", ".jpg .jpeg .jfif .png .bmp .gif .tif .tiff .webp .avif .ppm .pgm .pbm .jp2")
 )
 _ROW_NUMBER = re.compile(r"|column 1|unnamed: 0|index|idx|indices|level_0|row|__index_level_0__|#")
 _ID_WORD = re.compile(r"(^|[\W_])(u{0,2}id|idx|index|indices|key|(file)?name|file|path|image|img)s?$")
@@ -39,7 +40,7 @@ def titled_as_id(title: str) -> bool:
     "Whether a column's title is like `id`, `image_ids` or `ImageId`."
     return bool(_ID_WORD.search(re.sub("(?<=[a-z])(?=[A-Z])", "_", title).strip().lower()))
 
-# %% ../../../nbs/api/data/tables/names.ipynb #4aa0dbb1
+# %% ../../../nbs/api/data/tables/names.ipynb #ebc628c9
 def spelled(cell: Any) -> str:
     "A name as text, with one kind of slash and of accent. An empty cell gives an empty text."
     if not isinstance(cell, str):
@@ -55,7 +56,7 @@ def spelled(cell: Any) -> str:
 
 def could_be_names(cells: Sequence[Any]) -> bool:
     "Whether most cells differ, and are neither fractions nor images."
-    sample = pd.Series(cells[:1000] if isinstance(cells, list) else cells).iloc[:1000].tolist()
+    sample = list(islice(cells, 1000))
     if any(isinstance(cell, bytes) and len(cell) > 1000 or hasattr(cell, "getpixel") for cell in sample):
         return False
     texts = set(map(spelled, sample)) - {""}
@@ -139,6 +140,19 @@ class NameIndex:
             if (best := rows if (rows >= 0).sum() > (best >= 0).sum() else best).min(initial=0) >= 0:
                 break
         return best
+
+# %% ../../../nbs/api/data/tables/names.ipynb #4a0738c5
+_SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["valid", "val", "validation", "validate", "dev"], "valid"),
+    **dict.fromkeys(["test", "testing"], "test"),
+    "unused": "unused",
+}
+
+
+def split_named(cell: Any) -> str:
+    "The split that a cell or a folder's name means, or an empty text."
+    return _SPLITS.get(label_key(cell), "")
 
 # %% ../../../nbs/api/data/tables/names.ipynb #913910e0
 def natural_order(label: Any) -> list[tuple[float, str]]:
