@@ -74,9 +74,11 @@ def test_a_damaged_file_is_named(name, file, tmp_path):
         cg.read(name, root=tmp_path)
 
 
-@pytest.mark.parametrize("below", ["ShapeNetRendering", ""])
-def test_3d_r2n2s_tree_with_a_view_missing(tmp_path, below):
+@pytest.mark.parametrize(("below", "moved"), [("ShapeNetRendering", False), ("", False), ("", True)])
+def test_3d_r2n2s_tree_with_a_view_missing(tmp_path, below, moved):
     layouts.r2n2(tmp_path)
+    for path in list(tmp_path.rglob("*.txt")) if moved else []:
+        path.rename(path.parents[1] / path.name)
     whole = cg.read("shapenet", root=tmp_path / below)
     assert list(whole.concepts) == ["azimuth", "elevation", "category", "ID"] and len(whole) == 96
     (tmp_path / "ShapeNetRendering/02691156/1a/rendering/03.png").unlink()

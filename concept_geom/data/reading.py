@@ -50,7 +50,7 @@ def read(
     "Read labels and their images or embeddings."
     return read_for("any", source, concepts, ReadOptions.of(**options))
 
-# %% ../../nbs/api/data/reading.ipynb #1a324eb0
+# %% ../../nbs/api/data/reading.ipynb #53b2b096
 def read_labeled(labels: Any, concepts: Sequence[str] | None, options: ReadOptions, job: str = "audit") -> ConceptData:
     "Read for an audit. By default every column is a concept, but for the split, groups, IDs and images."
     labels = pd.DataFrame(labels) if isinstance(labels, Mapping) else labels
@@ -65,15 +65,10 @@ def read_labeled(labels: Any, concepts: Sequence[str] | None, options: ReadOptio
         ids = [title for title in name_columns(table) if titled_as_id(title) or titled_as_row_number(title)]
         template = Pattern.parse(options.images).names if is_pattern(options.images) else []
         ids += [title for title in template if title in name_columns(table)]
-        others = [
-            *image_columns(table),
-            *ids,
-            split_column(table),
-            options.group,
-            options.id_column,
-            options.image_column,
-        ]
+        others = [*image_columns(table), split_column(table), options.group, options.id_column, options.image_column]
         concepts = [name for name in table.frame if label_key(name) not in map(label_key, filter(None, others))]
+        if len(without_ids := [name for name in concepts if name not in ids]) > 1:  # or an ID was meant as a concept
+            concepts = without_ids
     return read_for(job, labels, concepts, options)
 
 # %% ../../nbs/api/data/reading.ipynb #118961d0

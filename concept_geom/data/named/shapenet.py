@@ -17,7 +17,7 @@ from ..inputs.images import Images
 from .published import Layout, Request
 from ...errors import InputError
 
-# %% ../../../nbs/api/data/named/shapenet.ipynb #0a9b5f4e
+# %% ../../../nbs/api/data/named/shapenet.ipynb #ed69d294
 _LAYOUT = Layout(
     "ShapeNet",
     "https://shapenet.org, with renderings at https://github.com/chrischoy/3D-R2N2",
@@ -28,30 +28,34 @@ _LAYOUT = Layout(
 _NAMES = ("rendered_images_metadata.txt", "rendering_metadata.txt")
 
 
-def _views(path: Path, folder: Path) -> pd.DataFrame:
+def _views(folder: Path, home: Path) -> pd.DataFrame:
     "A row for each line of the metadata. A view whose image is gone stays, as a bad row like any other."
     numbered = {int(picture.stem): picture.name for picture in folder.glob("*.png") if picture.stem.isdecimal()}
-    with _LAYOUT.reading(path):
-        lines = [re.findall(r"[^\s,\[\]]+", line)[:4] for line in path.read_text().splitlines() if line.strip()]
+    path = next((place / name for place in (folder, home) for name in _NAMES if (place / name).is_file()), None)
+    with _LAYOUT.reading(path or folder):
+        text = path.read_text() if path else ""
+        lines = [re.findall(r"[^\s,\[\]]+", line)[:4] for line in text.splitlines() if line.strip()]
         frame = pd.DataFrame(lines, columns=["azimuth", "elevation", "rotation", "distance"]).astype(float)
     first = int(0 not in numbered and len(frame) in numbered)  # some copies count from 1
     digits = min((len(name) - len(".png") for name in numbered.values()), default=2)
-    views = range(first, max(first + len(frame), max(numbered, default=0) + 1))
+    views = range(first, max(first + len(frame), max(numbered, default=-1) + 1))
     names = [numbered.get(view, f"{view:0{digits}}.png") for view in views]
-    start = folder.relative_to(folder.parents[2]).as_posix()
+    start = folder.relative_to(home.parents[1]).as_posix()
     images = [f"{start}/{name}" for name in names]
     return frame.reindex(range(len(views))).assign(image=images, described=np.arange(len(views)) < len(frame))
 
-# %% ../../../nbs/api/data/named/shapenet.ipynb #10bc13a2
+# %% ../../../nbs/api/data/named/shapenet.ipynb #99e2105d
 def shapenet(request: Request) -> tuple[pd.DataFrame, Images]:
-    paths = _LAYOUT.find(request.root, *(f"*/*/{inner}{name}" for inner in ("rendering/", "") for name in _NAMES))
+    found = _LAYOUT.find(request.root, *(f"*/*/{inner}{name}" for inner in ("rendering/", "") for name in _NAMES))[0]
+    root = found.parents[3 if found.parent.name == "rendering" else 2]
     frames, objects = [], Counter[str]()
-    for path in paths:
-        folder = path.parent if path.parent.name == "rendering" else path.parent / "rendering"
-        category = folder.parents[1].name
-        frames.append(_views(path, folder).assign(category=category, ID=objects[category]))
-        objects[category] += 1
-    frame, images = request.with_files(pd.concat(frames, ignore_index=True), folder.parents[2])
+    for home in sorted(path for path in root.glob("*/*") if path.is_dir()):
+        if len(views := _views(home / "rendering" if (home / "rendering").is_dir() else home, home)):
+            frames.append(views.assign(category=home.parent.name, ID=objects[home.parent.name]))
+            objects[home.parent.name] += 1
+    if not frames:
+        raise InputError(f"{found} is empty, and there are no renderings beside it. Fetch ShapeNet again.")
+    frame, images = request.with_files(pd.concat(frames, ignore_index=True), root)
     for row in np.flatnonzero(~frame.pop("described")):
         images.sources[row] = InputError("the metadata has no line for it")
     return frame, images
