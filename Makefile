@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
+FLOORS ?= .venv-floors
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test lint generated tutorials docs bench install
+.PHONY: demo test lint generated tutorials docs bench floors install
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/concept-geom demo
@@ -40,6 +41,16 @@ docs: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	$(VENV)/bin/python benchmarks/speed.py $(if $(DATA),--data "$(DATA)") $(ARGS)
+
+# The oldest version of each requirement that settings.ini allows. ONNX export needs a newer torch, so it comes second.
+floors_of = $$(sed -n '/^$(1) =/,/^[a-z[]/s/^  *\([^ ]*\)>=\([0-9.]*\).*/\1==\2/p' settings.ini)
+floors:
+	$(PYTHON) -m venv $(FLOORS)
+	$(FLOORS)/bin/pip install --quiet pytest hypothesis $(foreach group,install hf baselines datasets,$(call floors_of,$(group)))
+	$(FLOORS)/bin/python -m concept_geom train --help >/dev/null
+	$(FLOORS)/bin/python -m pytest -q tests/test_hazards_*.py tests/test_baselines.py tests/test_data_sets.py -k 'not naflex'
+	$(FLOORS)/bin/pip install --quiet $(call floors_of,onnx)
+	$(FLOORS)/bin/python -m pytest -q tests/test_saved_models.py
 
 install: $(VENV)/.installed-dev
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ReadOptions', 'open_source', 'inputs_for', 'names_for', 'as_inputs', 'describe_faults', 'refuse_faults']
 
-# %% ../../nbs/api/data/sources.ipynb #fc451bc0
+# %% ../../nbs/api/data/sources.ipynb #2e4f6f83
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -23,7 +23,14 @@ from .inputs.adapters import is_dataset, read_dataset, unlabeled_items
 from .inputs.base import Absent, Inputs
 from .inputs.embeddings import load_vectors, matched, open_vectors, own_names
 from .inputs.feature_tables import Saved
-from .inputs.finding import image_columns, images_in, images_of, joined_images, template_images
+from concept_geom.data.inputs.finding import (
+    image_columns,
+    image_names,
+    images_in,
+    images_of,
+    joined_images,
+    template_images,
+)
 from .inputs.images import Images
 from .inputs.pixels import Preprocessing
 from .inputs.vectors import Vectors
@@ -93,7 +100,7 @@ def open_source(source: Any, specs: Sequence[ConceptSpec], options: ReadOptions)
         raise InputError(f"There is no file {source!r}. {unknown('data set', source, DATA_SETS)}")
     return read_table(source, expected, options.encoding, options.decimal), None
 
-# %% ../../nbs/api/data/sources.ipynb #64e17fce
+# %% ../../nbs/api/data/sources.ipynb #bbe34335
 def _vectors_for(table: Table, own: Inputs | None, options: ReadOptions, labels: Sequence[str]) -> tuple[Inputs, str]:
     if isinstance(own, Vectors):
         return own_names(Saved(own, table), labels, options.id_column)
@@ -104,8 +111,8 @@ def _vectors_for(table: Table, own: Inputs | None, options: ReadOptions, labels:
     if joined.column:
         return vectors, joined.column
     if options.image_column or len(image_columns(table)) == 1:  # the paths only name the rows
-        images, column = images_of(table, options.image_column)
-        return Vectors(vectors.matrix, images.names, vectors.rows), column
+        names, column = image_names(table, options.image_column)
+        return Vectors(vectors.matrix, names, vectors.rows), column
     return vectors, "image"
 
 

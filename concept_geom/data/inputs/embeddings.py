@@ -199,8 +199,10 @@ def own_names(saved: Saved, labels: Collection[str], id_column: str | None) -> t
     title = min(real, key=lambda title: not titled_as_id(title), default=None)
     return Vectors(saved.vectors.matrix, list(map(spelled, lists[title])) if title else None), title or "id"
 
-# %% ../../../nbs/api/data/inputs/embeddings.ipynb #f28e4c81
-def _check_labels_agree(saved: Saved, table: Table, labels: Collection[str]) -> None:
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #d821c15a
+def _check_position(saved: Saved, table: Table, labels: Collection[str]) -> None:
+    if empty := [title for title, cells in saved.beside.frame.items() if titled_as_id(title) and cells.isna().all()]:
+        raise InputError(f"The embeddings' column {empty[0]!r} is empty. Fill in their IDs, or delete the column.")
     theirs = {label_key(title).removesuffix("s"): title for title in saved.beside.frame}
     for name in labels:
         if (title := theirs.get(label_key(name).removesuffix("s"))) and table.find(name):
@@ -220,7 +222,7 @@ def matched(
     "The vectors in the table's order, and how they were paired."
     rows = Rows.of(saved.beside, "embeddings", [*labels, *(f"{name}s" for name in labels)], id_column)
     if not (joined := join(table, rows, id_column, labels, allow_absent=skip_bad)).by_name:
-        _check_labels_agree(saved, table, labels)
+        _check_position(saved, table, labels)
     names = [str(cell) for cell in table.column(joined.column)] if joined.column else None
     places = np.where(joined.rows < 0, -1, saved.vectors.rows[joined.rows])
     return Vectors(saved.vectors.matrix, names, places), joined

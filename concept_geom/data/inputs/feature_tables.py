@@ -65,7 +65,7 @@ def _without_header(table: Table, first: bool) -> Table:
         frame = pd.concat([top, frame])
     return replace(table, frame=frame)
 
-# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #2491af9d
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #9637a37a
 _FAMILY = 4  # columns whose titles differ only in a number; fewer, like label1 and label2, are no embedding
 _MOSTLY = 2 / 3  # of the numeric columns
 
@@ -86,7 +86,7 @@ def _feature_columns(table: Table, known: Collection[str]) -> np.ndarray:
     )
     numeric = (words <= len(top) / 2) & [not isinstance(cell, bool | np.bool_) for cell in top.iloc[0]]
     numeric &= ~np.isin(list(map(label_key, titles)), [*map(label_key, known), "split"])
-    numeric &= ~(np.isnan(values).all(0) & (words == 0) & ~np.isnan(values).all())  # an empty column
+    numeric[-1] &= not (titles[-1].startswith("column ") and top.iloc[:, -1].isna().all())  # a trailing separator
     for place in np.flatnonzero(numeric & (values == values.round()).all(0)):
         titled = titled_as_id(titles[place]) or (titled_as_row_number(titles[place]) and titles[place] != "column 1")
         unnamed_index = titles[place] == "column 1" and "column 2" not in titles

@@ -83,7 +83,7 @@ def decode_text(content: bytes, path: Path, encoding: str | None = None) -> tupl
 def _text_merit(text: str) -> tuple[bool, int, int]:
     return "\x00" not in text.rstrip("\x00"), text.count("\n") + text.count("\r"), -len(text)
 
-# %% ../../../nbs/api/data/tables/dialects.ipynb #b6201f6e
+# %% ../../../nbs/api/data/tables/dialects.ipynb #7c9c292a
 def _split_rows(text: str, separator: str, strict: bool, skipped: int = 0) -> Iterator[Row]:
     if separator == " ":  # aligned columns, perhaps under NumPy's "# " before the header
         text = re.sub(r"(?m)^# |[ \t]+(?=[\r\n]|\Z)", "", text).replace("\t", " ")
@@ -101,22 +101,23 @@ def _split_rows(text: str, separator: str, strict: bool, skipped: int = 0) -> It
             raise InputError(f"row {number} has a quote that isn't closed or doubled ({error}).") from None
 
 
-def _separator_merit(text: str, separator: str, expected: Collection[str]) -> tuple[int, float, int]:
+def _separator_merit(text: str, separator: str, expected: Collection[str]) -> tuple[int, float, bool, int]:
     rows = list(islice(_split_rows(text[:1_000_000], separator, strict=False), 200))
     if not rows:
-        return 0, 0, 0
+        return 0, 0, False, 0
     header = rows[_header_place(rows, expected)]
     width = len(header[1])
     alike = sum(len(cells) == width for _, cells in rows) / len(rows)
-    return _matches(header, expected), alike if width > 1 else alike / 2.5, width
+    rarer = width > 1 and separator in ";\t"  # between these, a comma is a decimal mark
+    return _matches(header, expected), alike if width > 1 else alike / 2.5, rarer, width
 
-# %% ../../../nbs/api/data/tables/dialects.ipynb #0483e420
+# %% ../../../nbs/api/data/tables/dialects.ipynb #6dcd609c
 def _separator(text: str, expected: Collection[str]) -> str:
     merits = {candidate: _separator_merit(text, candidate, expected) for candidate in ",\t;| "}
     best = max(",\t;|", key=merits.__getitem__)
     numbers = re.search(r"\S +[+-]?[\d.]+(e[+-]?\d+)?[ \t]*[\r\n]", text[:1_000_000] + "\n")
     more_names = merits[" "][0] > merits[best][0]
-    return " " if merits[best][2] <= 1 and (more_names or (numbers and not merits[best][0])) else best
+    return " " if merits[best][-1] <= 1 and (more_names or (numbers and not merits[best][0])) else best
 
 
 def _with_first_title(sheet: Sheet) -> Sheet:

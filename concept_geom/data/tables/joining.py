@@ -68,7 +68,7 @@ class Join:
     note: str  # for the summary
     by_name: bool = True
 
-# %% ../../../nbs/api/data/tables/joining.ipynb #eb2a3b05
+# %% ../../../nbs/api/data/tables/joining.ipynb #0d55aeac
 @dataclass(frozen=True)
 class _Pair:
     column: str
@@ -86,9 +86,12 @@ def _pairs(columns: Mapping[str, list[Any]], other: Rows, chosen: bool) -> list[
     for title, names in other.names.items():
         index, counts = NameIndex(names), is_counter(names)
         for column, cells in columns.items():
-            rows, same = index.find(cells), _same_title(column, title)
-            share = (rows >= 0).mean()
-            enough = share > 0 if chosen or same or (_are_files(cells) and _are_files(names)) else share > 0.5
+            same = _same_title(column, title)
+            least = 0 if chosen or same or (_are_files(cells) and _are_files(names)) else 0.5
+            if index.likely_share(cells) <= 0.8 * least:
+                continue
+            rows = index.find(cells)
+            enough = (share := (rows >= 0).mean()) > least
             if counts and not (chosen or same):
                 enough = share == 1 and not titled_as_row_number(title)
             if enough:

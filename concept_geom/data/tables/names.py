@@ -6,11 +6,12 @@
 __all__ = ['IMAGE_SUFFIXES', 'has_image_suffix', 'titled_as_row_number', 'titled_as_id', 'spelled', 'could_be_names',
            'is_counter', 'NameIndex', 'split_named', 'natural_order']
 
-# %% ../../../nbs/api/data/tables/names.ipynb #e8ea9600
+# %% ../../../nbs/api/data/tables/names.ipynb #6e8bf180
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -40,7 +41,7 @@ def titled_as_id(title: str) -> bool:
     "Whether a column's title is like `id`, `image_ids` or `ImageId`."
     return bool(_ID_WORD.search(re.sub("(?<=[a-z])(?=[A-Z])", "_", title).strip().lower()))
 
-# %% ../../../nbs/api/data/tables/names.ipynb #ebc628c9
+# %% ../../../nbs/api/data/tables/names.ipynb #677dac2f
 def spelled(cell: Any) -> str:
     "A name as text, with one kind of slash and of accent. An empty cell gives an empty text."
     if not isinstance(cell, str):
@@ -64,8 +65,10 @@ def could_be_names(cells: Sequence[Any]) -> bool:
     return len(texts) - fractions > len(sample) / 2
 
 
-def is_counter(cells: Iterable[Any]) -> bool:
+def is_counter(cells: Any) -> bool:
     "Whether each cell is one more than the one before."
+    if len(cells) > 10 and not is_counter(list(islice(cells, 10))):
+        return False
     numbers = pd.to_numeric(pd.Series(list(cells), dtype=object), errors="coerce").to_numpy(float)
     return bool(np.isfinite(numbers).all() and (np.diff(numbers) == 1).all())
 
@@ -111,13 +114,14 @@ def _found(wanted: list[str], paths: list[str], by_ending: dict[str, int]) -> np
     }
     return np.array([rows.get(name, -1) for name in wanted], int)
 
-# %% ../../../nbs/api/data/tables/names.ipynb #ffbc13c5
+# %% ../../../nbs/api/data/tables/names.ipynb #6fc2a3a2
 def _without_suffix(name: str) -> str:
     return name.rpartition(".")[0] if has_image_suffix(name) else name
 
 
 def _loosely(name: str) -> str:
-    return re.sub(r"(?<![^/])0+(?=\d+$)", "", _without_suffix(name).casefold())
+    folder, slash, stem = _without_suffix(name).casefold().rpartition("/")
+    return folder + slash + ((stem.lstrip("0") or "0") if stem.isdecimal() else stem)
 
 
 class NameIndex:
@@ -127,11 +131,23 @@ class NameIndex:
         self.names = list(map(spelled, names))
         self._indexes: dict[Callable[[str], str], tuple[list[str], dict[str, int]]] = {}
 
+    @cached_property
+    def _stems(self) -> set[str]:
+        return {_loosely(name.rpartition("/")[2]) for name in self.names}
+
+    def likely_share(self, names: Sequence[Any]) -> float:
+        "A quick look: the share of a sample of these names that end like one in the list."
+        sample = map(spelled, names[:: len(names) // 1000 + 1])
+        return float(np.mean([bool(name) and _loosely(name.rpartition("/")[2]) in self._stems for name in sample]))
+
     def find(self, names: Iterable[Any]) -> np.ndarray:
         "Each name's position in the list, or -1."
         wanted = list(map(spelled, names))
         if wanted == self.names and all(wanted):  # the same list, even if it repeats a name
             return np.arange(len(wanted))
+        index = pd.Index(self.names, object)
+        if index.is_unique and all(wanted) and (exact := index.get_indexer(pd.Index(wanted, object))).min() >= 0:
+            return exact
         best = np.full(len(wanted), -1)
         for form in (str, _without_suffix, _loosely):
             if form not in self._indexes:
