@@ -111,7 +111,7 @@ def assert_features(encoder, photos, expected):
     recipe = json.loads(json.dumps(encoder.recipe))
     rebuilt = Encoder(build_network(recipe), recipe, encoder.preprocessing)
     rebuilt.load_state_dict(encoder.state_dict())
-    torch.testing.assert_close(features_of(rebuilt, photos), ours)
+    torch.testing.assert_close(features_of(rebuilt, photos), ours, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)

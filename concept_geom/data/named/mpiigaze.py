@@ -14,7 +14,7 @@ import pandas as pd
 from ..inputs.images import Images
 from .published import Layout, Request
 
-# %% ../../../nbs/api/data/named/mpiigaze.ipynb #2f5ecf00
+# %% ../../../nbs/api/data/named/mpiigaze.ipynb #fcfd912f
 _LAYOUT = Layout(
     "MPIIFaceGaze",
     "https://www.mpi-inf.mpg.de (search for MPIIFaceGaze)",
@@ -25,7 +25,7 @@ _LAYOUT = Layout(
 def _participant(path: Path) -> pd.DataFrame:
     normalized = path.suffix == ".label"
     with _LAYOUT.reading(path):
-        fields = pd.read_csv(path, sep=r"\s+", header=None, skiprows=int(normalized), dtype=str)
+        fields = pd.DataFrame(filter(None, map(str.split, path.read_text().splitlines()[int(normalized) :])))
         if normalized:
             gaze = fields[5].str.split(",", expand=True).to_numpy(float)
         else:
