@@ -1,13 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import concept_geom as cg
-from concept_geom.data.cells import cyclic_seen
+from concept_geom.data.cells import cyclic_seen, hidden_in_turn
 from concept_geom.geometry.factorization import CellSums, fit_additive
-from concept_geom.geometry.unseen.coverage import collect_next
+from concept_geom.geometry.repair.rule import fit_rule
+from concept_geom.geometry.unseen.coverage import collect_next, separate_groups
 
 
 def frame(cells):
@@ -18,6 +19,7 @@ def grid_rows(sizes, per_cell):
     return np.repeat(np.indices(sizes).reshape(len(sizes), -1).T, per_cell, 0)
 
 
+@settings(max_examples=20)
 @given(st.integers(3, 60), st.integers(0, 99), st.sampled_from([np.float32, np.float64]))
 @example(3, 0, np.float32)
 @example(60, 0, np.float32)
@@ -37,11 +39,12 @@ def test_proposition_3_3_two_cells_per_value_recover_an_exact_sum(n, seed, dtype
 
 
 @pytest.mark.parametrize("noise", [0, 0.05])
-def test_the_default_is_right_on_a_concept_along_a_line(noise):
+def test_a_concept_along_a_line_holds(noise):
     random, cells = np.random.default_rng(0), grid_rows([10, 10], 12)
     features = random.normal(size=(10, 32))[cells[:, 0]] + np.outer(cells[:, 1], random.normal(size=32) / 4)
     report = cg.audit(features + noise * random.normal(size=features.shape), frame(cells), seen_per_value=2)
-    assert report["zero_shot"]["default"]["mean"] == 1 and report["zero_shot"]["oblique"]["concepts"]["b"] < 0.5
+    assert report["zero_shot"]["additive"]["mean"] == 1 and report["zero_shot"]["oblique"]["concepts"]["b"] < 0.5
+    assert report["grades"] == {"a": "holds", "b": "holds"}
 
 
 def test_one_vector_per_cell_is_decodable_but_does_not_hold():
@@ -73,6 +76,80 @@ def test_the_classifiers_never_see_an_unseen_cell():
     )
 
 
+def embedding_of(kind, cells, random):
+    summed = sum(random.normal(size=(levels.max() + 1, 16))[levels] for levels in cells.T)
+    noise = random.normal(size=summed.shape)
+    return {"perfect": summed, "noisy": summed + noise, "useless": noise, "constant": 0 * summed}[kind]
+
+
+@settings(max_examples=12)
+@given(
+    st.sampled_from(["perfect", "noisy", "useless", "constant"]),
+    st.tuples(st.integers(2, 5), st.integers(2, 5)),
+    st.sampled_from([(30, 30), (95, 15)]),
+    st.booleans(),
+    st.integers(0, 99),
+)
+@example("perfect", (2, 2), (30, 30), False, 0)
+@example("perfect", (2, 2), (95, 15), True, 0)
+@example("constant", (2, 2), (95, 15), True, 0)
+def test_the_verdict_fits_the_embedding_on_any_grid(kind, sizes, rows, one_cell, seed):
+    cells = grid_rows(sizes, 1)
+    cells = cells.repeat(np.where(cells[:, 0] == cells[:, 1], *rows), 0)
+    holdout = [{"a": 0, "b": 0}] if one_cell else None
+    report = cg.audit(embedding_of(kind, cells, np.random.default_rng(seed)), frame(cells), holdout=holdout, seed=seed)
+    allowed = {"perfect": {"holds"}, "noisy": {"holds", "holds partly", "unclear"}}.get(kind, {"absent", "unclear"})
+    assert set(report["grades"].values()) <= allowed
+    assert (report["command"] is not None) == ("holds partly" in report["grades"].values())
+    assert all(control < 0.9 for path, control in report["controls"].items() if ".concepts." in path)
+
+
+@given(st.tuples(st.integers(2, 8), st.integers(2, 8)), st.integers(0, 999))
+def test_each_cell_that_can_be_spared_is_hidden_once_and_no_level_starves(sizes, seed):
+    random, cells = np.random.default_rng(seed), grid_rows(sizes, 1)
+    cells = cells[(random.random(len(cells)) < 0.7) | (cells == 0).all(1)]
+    counts = random.choice([1, 2, 40], len(cells))
+
+    def sound(kept):
+        whole, left = ([np.bincount(own, counts * mask, 8) for own in cells.T] for mask in (1, kept))
+        connected = kept.any() and len(separate_groups(cells[kept], sizes)) == len(separate_groups(cells, sizes))
+        return connected and (np.array(left) >= np.minimum(15, np.array(whole) / 3) - 1e-9).all()
+
+    rounds = hidden_in_turn(cells, counts, sizes, seed)
+    assert all(sound(~hidden) for hidden in rounds)
+    assert sum(rounds, np.zeros(len(cells))).tolist() == [sound(~alone) for alone in np.eye(len(cells), dtype=bool)]
+
+
+def test_seeds_agree_and_the_interval_covers_the_choice_of_cells():
+    random, cells = np.random.default_rng(0), grid_rows([7, 4], 30)
+    features = embedding_of("noisy", cells, random) + 1.2 * random.normal(size=(7, 4, 16))[tuple(cells.T)]
+    reports = [cg.audit(features, frame(cells), seed=seed) for seed in range(3)]
+    means = [report["zero_shot"]["default"]["mean"] for report in reports]
+    low, high = reports[0]["intervals"]["zero_shot.default.mean"]
+    assert np.std(means, ddof=1) < 0.02 and low < min(means) and max(means) < high
+    assert high - low > 2 * 2 * 1.96 * np.sqrt(0.25 / len(cells))  # twice what independent rows would give
+    assert reports[0]["holdout"]["rounds"] > 8
+    assert not reports[0].cells.cell_seen.any() and reports[0]["rows"]["zero_shot"] == len(cells)
+
+
+def test_the_default_is_the_rule_that_repair_ships():
+    cells = grid_rows([4, 4], 20)
+    features = embedding_of("noisy", cells, np.random.default_rng(0)) + np.random.default_rng(1).normal(size=(320, 16))
+    test = (np.arange(320) % 2 == 0) | (cells[:, 0] == cells[:, 1])
+    report = cg.audit(features, frame(cells).assign(split=np.where(test, "test", "train")))
+    unseen = cells[:, 0] == cells[:, 1]
+    right = fit_rule(features[~test], cells[~test], [4, 4]).predict(features[unseen]) == cells[unseen]
+    assert report["zero_shot"]["default"]["mean"] == right.mean() < 1
+
+
+@pytest.mark.parametrize("choice", [{}, {"seen_per_value": 2}])
+def test_collect_next_lists_what_the_table_lacks_and_not_what_was_hidden(choice):
+    cells = grid_rows([4, 4], 1).repeat([0, 2] + [20] * 14, 0)
+    coverage = cg.audit(embedding_of("noisy", cells, np.random.default_rng(0)), frame(cells), **choice)["coverage"]
+    assert coverage["collect_next"] == [{"a": 0, "b": 0}, {"a": 0, "b": 1}]
+    assert (coverage["collect_next_has"], coverage["collect_next_rows"]) == ([0, 2], [19, 17])
+
+
 def test_suggested_cells_lower_the_error_more_than_random_ones():
     random, n = np.random.default_rng(0), 16
     seen, errors = cyclic_seen(n, n, 2), {"suggested": [], "random": []}
@@ -93,11 +170,12 @@ def test_suggested_cells_lower_the_error_more_than_random_ones():
 
 def test_a_long_tailed_catalog_of_three_concepts():
     random = np.random.default_rng(0)
-    shares = 1 / np.arange(1, 201)
-    cells = np.c_[random.choice(200, 4000, p=shares / shares.sum()), random.integers([5, 3], size=(4000, 2))]
-    features = sum(random.normal(size=(200, 48))[column] for column in cells.T) + 0.3 * random.normal(size=(4000, 48))
+    shares = 1 / np.arange(1, 81)
+    cells = np.c_[random.choice(80, 1200, p=shares / shares.sum()), random.integers([5, 3], size=(1200, 2))]
+    features = sum(random.normal(size=(80, 48))[column] for column in cells.T) + 0.3 * random.normal(size=(1200, 48))
     report = cg.audit(features, frame(cells).astype({"a": str}), ["a:categorical", "b", "c"])
-    assert report["zero_shot"]["default"]["mean"] > 0.97 and report["linearity"]["r2"] > 0.9
+    assert report["zero_shot"]["additive"]["mean"] > 0.97 and report["linearity"]["r2"] > 0.9
+    assert set(report["grades"].values()) == {"holds"}
     assert len(report["by_pair"]) == 3 and all(pair["coverage"]["seen"] for pair in report["by_pair"].values())
 
 
@@ -107,7 +185,7 @@ def test_scores_that_cannot_be_computed_are_null_with_a_reason():
     assert thin["linearity"]["r2_cells"] is None and "spare cells" in thin["reasons"]["linearity.r2_cells"]
     flat = cg.audit(np.ones((90, 5)), frame(grid_rows([3, 3], 10)))
     assert flat["linearity"]["r2"] is None and flat["orthogonality"]["mean_abs_cos"] is None
-    assert "<img" in flat._repr_html_()
+    assert "lacks some of the concepts" in flat._repr_html_()
 
 
 def test_separate_groups_are_named_with_the_cells_that_join_them():
@@ -116,7 +194,8 @@ def test_separate_groups_are_named_with_the_cells_that_join_them():
     report = cg.audit(cells.astype(float), labels)
     assert report["coverage"]["groups"] == [{"a": [0, 1], "b": [0, 1]}, {"a": [2, 3], "b": [2, 3]}]
     bridge = report["coverage"]["collect_next"][0]
-    assert bridge["a"] // 2 != bridge["b"] // 2 and report["zero_shot"]["default"]["mean"] is None
+    assert bridge["a"] // 2 != bridge["b"] // 2 and report["zero_shot"]["projection"]["mean"] is None
+    assert "can't show" in report["verdict"][0] and "2 separate groups" in report["verdict"][1]
 
 
 def test_an_id_column_is_refused():

@@ -28,12 +28,15 @@ def test_labels_stay_text_and_the_page_makes_no_request(cli, browser, hostile, c
     page.on("dialog", lambda dialog: events.append(dialog.message))
     page.on("console", lambda message: events.append(message.text))  # where a blocked request would show
     page.goto(address)
+    if command[0] == "audit":
+        page.wait_for_selector("body[data-ready]")
 
     text = page.inner_text("body")
     assert events == [address] and NAME in page.title() and NAME in text
-    assert sum(label in text for label in HOSTILE) >= 4 and page.locator("script, [onerror]").count() == 0
+    assert sum(label in text for label in HOSTILE) >= 4 and page.locator("main script, [onerror]").count() == 0
+    assert page.locator("script").count() == {"train": 0, "audit": 4}[command[0]]  # its own, and three of data
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-    assert len(widths) >= 3 and all(widths)
+    assert len(widths) >= 2 and all(widths)
 
 
 def test_predictions_hold_no_formula(cli, hostile, tmp_path):

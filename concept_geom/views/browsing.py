@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Gallery', 'answers_in_cell']
 
-# %% ../../nbs/api/views/browsing.ipynb #02a29d9a
+# %% ../../nbs/api/views/browsing.ipynb #812ef2f4
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -19,9 +19,9 @@ from ..errors import ConceptWarning, InputError
 from ..geometry.space import nearest
 from ..models.concept_model import ConceptModel
 from ..models.finishing import joined
-from ..workflows.audit.scores import Findings
+from ..workflows.audit.answers import Answers
 
-# %% ../../nbs/api/views/browsing.ipynb #b42f9bc9
+# %% ../../nbs/api/views/browsing.ipynb #e71a2b1b
 class Gallery:
     "A model's coefficients of some rows."
 
@@ -50,8 +50,8 @@ class Gallery:
         return self.model.coefficients(feature), matches[0].tolist()
 
 
-def answers_in_cell(found: Findings, cell: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+def answers_in_cell(answers: Answers, cell: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     "A cell's scored rows, the wrong ones first, as positions in the data; and the levels that each was given."
-    own = np.flatnonzero((found.grid.cells == cell).all(1)[found.grid.places[found.scored]])
-    own = own[np.argsort((found.predicted[own] == cell).all(1), kind="stable")]
-    return found.grid.rows[found.scored[own]], found.predicted[own]
+    own = np.flatnonzero((answers.levels == cell).all(1))
+    own = own[np.argsort(~answers.wrong[own].any(1), kind="stable")]
+    return answers.grid.rows[answers.positions[own]], answers.predicted[own]

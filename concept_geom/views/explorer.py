@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ModelExplorer', 'AuditExplorer', 'explore']
 
-# %% ../../nbs/api/views/explorer.ipynb #70f4963a
+# %% ../../nbs/api/views/explorer.ipynb #1f76b059
 from collections import Counter
 from functools import partial
 from typing import Any
@@ -24,8 +24,8 @@ from .displays import Card, label_lines, row_cards
 from .panels import Explorer, MarkedPlot
 from .plots import leading_plane, plot_subspace
 from .style import render, word
-from ..workflows.audit.auditing import Audit
-from ..workflows.audit.scores import Findings
+from ..workflows.audit.answers import NO_ANSWER, Answers
+from ..workflows.audit.result import Audit
 
 # %% ../../nbs/api/views/explorer.ipynb #4336a1f9
 _STYLE = {"description_width": "initial"}
@@ -107,28 +107,27 @@ class ModelExplorer(Explorer):
         for name, plot in zip(self.concepts, self.plots):
             plot.mark(self._point(name, self.gallery.z[name][[row]]), self._point(name, z[name]))
 
-# %% ../../nbs/api/views/explorer.ipynb #3a68450c
+# %% ../../nbs/api/views/explorer.ipynb #cfd9bb86
 class AuditExplorer(Explorer):
-    def __init__(self, found: Findings, data: ConceptData, k: int) -> None:
-        self.found, self.data, self.k, grid = found, data, k, found.grid
+    def __init__(self, answers: Answers, data: ConceptData, k: int) -> None:
+        self.answers, self.data, self.k, grid = answers, data, k, answers.grid
         self.controls = {side.name: _menu(side.name, side.values) for side in grid.levels}
-        places = grid.places[found.scored]
-        mistakes = np.bincount(places, (found.predicted != grid.cells[places]).any(1), len(grid.cells))
+        mistakes = np.bincount(grid.places[answers.positions], answers.wrong.any(1), len(grid.cells))
         for control, level in zip(self.controls.values(), grid.cells[mistakes.argmax()].tolist()):
             control.value = level
             control.observe(self._update, "value")
-        super().__init__(list(self.controls.values()), [MarkedPlot(partial(plot_cell_accuracy, found), (5.4, 4.4))])
+        super().__init__(list(self.controls.values()), [MarkedPlot(partial(plot_cell_accuracy, answers), (5.4, 4.4))])
         self._update()
 
     def _taken_for(self, answer: np.ndarray, cell: tuple[int, ...]) -> str:
-        labels = self.found.grid.labels(answer).items()
-        return ", ".join(f"{name} {word(label)}" for (name, label), a, b in zip(labels, answer, cell) if a != b)
+        wrong = [k for k, level in enumerate(answer) if level not in (cell[k], NO_ANSWER)]
+        return ", ".join(f"{self.answers.grid.names[k]} {word(self.answers.labels(k)[answer[k]])}" for k in wrong)
 
     def _update(self, _: Any = None) -> None:
-        found, cell = self.found, tuple(control.value for control in self.controls.values())
-        rows, answers = answers_in_cell(found, cell)
+        grid, cell = self.answers.grid, tuple(control.value for control in self.controls.values())
+        rows, answers = answers_in_cell(self.answers, cell)
         verdicts = [self._taken_for(answer, cell) for answer in answers]
-        seen = (found.grid.cells[found.roles.seen] == cell).all(1).any()
+        seen = (grid.cells[self.answers.seen] == cell).all(1).any()
         text = (
             f"{'A seen' if seen else 'An unseen'} cell: {verdicts.count('')} of its {len(rows)} scored rows are right."
         )
@@ -140,7 +139,7 @@ class AuditExplorer(Explorer):
             for (uri, lines), verdict in zip(row_cards(self.data, rows), verdicts)
         ]
         _show(self, self.data, rows, cards, text if rows else "This cell has no scored row.")
-        places = [np.flatnonzero(own == level) for own, level in zip(shown_levels(found, MAP_LEVELS), cell)]
+        places = [np.flatnonzero(own == level) for own, level in zip(shown_levels(grid, MAP_LEVELS), cell)]
         if len(point := np.concatenate(places)[::-1].tolist()) == 2:
             self.plots[0].mark(point, point)
         else:  # the map has only the commonest levels
@@ -164,4 +163,4 @@ def explore(
         raise InputError(
             f"Give what cg.read returns for the audit's own {len(subject.data):,} rows, or leave data out."
         )
-    return AuditExplorer(subject.findings_of(encoder), subject.data if data is None else data, k)
+    return AuditExplorer(subject.answers_of(encoder), subject.data if data is None else data, k)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plot_concept', 'plot_history', 'plot_audit', 'plot_sweep']
 
-# %% ../../nbs/api/views/figures.ipynb #4074e673
+# %% ../../nbs/api/views/figures.ipynb #1998fa96
 from matplotlib.axes import Axes
 
 from ..data.dataset import ConceptData
@@ -14,10 +14,10 @@ from ..models.concept_model import ConceptModel
 from . import plots
 from .audit import plots as audit_plots
 from .studies.plots import plot_against_share
-from ..workflows.audit.auditing import Audit
+from ..workflows.audit.result import Audit
 from ..workflows.studies.study import Study
 
-# %% ../../nbs/api/views/figures.ipynb #29fedde1
+# %% ../../nbs/api/views/figures.ipynb #321cd131
 def _check(what: str, name: str, known: list[str]) -> None:
     if name not in known:
         raise InputError(unknown(what, name, known))
@@ -54,12 +54,17 @@ def plot_audit(
     kind: str = "accuracy",  # by cell; or grid: the cells' means; or cosines: between the concepts' vectors
     encoder: str | None = None,  # of several; by default the first
     ax: Axes | None = None,
+    concept: str | None = None,  # whose accuracy to show; by default the mean of all
 ) -> Axes:
     "The first two concepts of an audit."
-    drawn = {"accuracy": audit_plots.plot_cell_accuracy}
-    drawn |= {"grid": audit_plots.plot_additive_grid, "cosines": audit_plots.plot_cosines}
-    _check("kind", kind, list(drawn))
-    if (found := report.findings_of(encoder)).fit is None and kind != "accuracy":
+    drawn = {"grid": audit_plots.plot_additive_grid, "cosines": audit_plots.plot_cosines}
+    _check("kind", kind, ["accuracy", *drawn])
+    if kind == "accuracy":
+        answers, names = report.answers_of(encoder), report.grid.names
+        if concept is not None:
+            _check("scored concept", concept, [names[k] for k in answers.concepts])
+        return audit_plots.plot_cell_accuracy(answers, ax, None if concept is None else names.index(concept))
+    if (found := report.findings_of(encoder)).fit is None:
         raise InputError(f"This audit has no concept vectors to draw: {found.result['reasons']['linearity.r2']}.")
     return drawn[kind](found, ax)
 

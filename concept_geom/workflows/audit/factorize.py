@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Factorization', 'factorize']
 
-# %% ../../../nbs/api/workflows/audit/factorize.ipynb #b80d58a6
+# %% ../../../nbs/api/workflows/audit/factorize.ipynb #20259f61
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,7 +16,8 @@ from torch import Tensor
 
 from ...concepts import Label
 from ...data.grid import Grid
-from ...data.inputs.embeddings import Vectors, load_vectors
+from ...data.inputs.embeddings import load_vectors
+from ...data.inputs.vectors import Vectors
 from ...data.reading import read_labeled
 from ...data.sources import ReadOptions, describe_faults, refuse_faults
 from ...errors import InputError, unknown
@@ -25,7 +26,7 @@ from ...geometry.unseen.coverage import identifiable
 from .collecting import why_unidentifiable
 from .grid_features import GridFeatures
 
-# %% ../../../nbs/api/workflows/audit/factorize.ipynb #9a522d10
+# %% ../../../nbs/api/workflows/audit/factorize.ipynb #fe265179
 class Factorization:
     "Features as a mean plus one vector per concept."
 
@@ -34,7 +35,7 @@ class Factorization:
         self._all = np.ones(len(self._grid.rows), bool)
         if not identifiable(self._grid.cells, self._grid.sizes):
             raise InputError(why_unidentifiable(self._grid, self._grid.count(self._all)))
-        self._evidence = features.evidence(self._all, features.sums(self._all), self._grid.sizes)
+        self._evidence = features.evidence(features.to_fit(self._all), features.sums(self._all), self._grid.sizes)
 
     @property
     def levels(self) -> dict[str, list[Label]]:
@@ -68,17 +69,17 @@ class Factorization:
         return torch.tensor(total)
 
     def predict(self, features: Any, method: str = "default") -> pd.DataFrame:
-        "Each row's level of each concept, by default, projection, whitened, oblique or probe."
-        if method not in (*ADDITIVE_RULES, "probe"):
-            raise InputError(unknown("method", method, [*ADDITIVE_RULES, "probe"]))
+        "Each row's level of each concept, by projection, whitened, oblique, probe or additive, which is the default."
+        if method not in (methods := ["default", *ADDITIVE_RULES, "probe"]):
+            raise InputError(unknown("method", method, methods))
+        method = "additive" if method == "default" else method
         vectors = load_vectors(features[None] if getattr(features, "ndim", 2) == 1 else features)
         if vectors.shape != self._features.vectors.shape:
             raise InputError(f"Expected features of shape (n, {len(self.mean)}), not (n, {vectors.shape[0]}).")
         refuse_faults(describe_faults(vectors))
         if method not in self._rules:
-            self._rules[method] = (
-                self._features.probes(self._all) if method == "probe" else ADDITIVE_RULES[method](self._evidence)
-            )
+            make, own = ADDITIVE_RULES.get(method), self._features
+            self._rules[method] = make(self._evidence) if make else own.probes(own.to_fit(self._all))
         chunks = (vectors.take(rows, np.float64) for rows in vectors.in_chunks())
         found = [
             cell for chunk in chunks for cell in np.stack([rule.predict(chunk) for rule in self._rules[method]], 1)
