@@ -103,6 +103,9 @@ SHUFFLED = {
     "a list column": lambda: written(
         "e.parquet", pd.DataFrame({"image_id": IDS[ORDER], "vector": list(VECTORS[ORDER])}).to_parquet
     ),
+    "lists as text": lambda: written(
+        "e.csv", pd.DataFrame({"embedding": VECTORS.tolist()}, LABELS.image.values).iloc[ORDER].to_csv
+    ),
     "paths in pt": lambda: written(
         "e.pt",
         lambda path: torch.save(
@@ -130,6 +133,8 @@ def test_embeddings_that_were_shuffled_and_cant_be_joined_are_refused():
     for embeddings in [*shuffled, {"x": VECTORS[ORDER], "colors": LABELS.color.to_numpy(str)[ORDER]}]:
         with pytest.raises(cg.InputError, match="out of order|have names such as|row for row isn't"):
             cg.read(LABELS[["color"]], "color", embeddings=embeddings)
+    with pytest.warns(cg.ConceptWarning, match="saved with 'y', which row for row isn't"):
+        cg.read(LABELS, "color", embeddings={"x": VECTORS[ORDER], "y": ORDER % 3})
     both = cg.read(LABELS[["color"]].iloc[ORDER[::-1]], "color", embeddings=FEATURES.iloc[ORDER])
     assert np.array_equal(both.vectors, VECTORS[ORDER[::-1]])
 

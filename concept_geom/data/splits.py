@@ -5,18 +5,20 @@
 # %% auto #0
 __all__ = ['split_column', 'read_split', 'draw_rows', 'completed_split']
 
-# %% ../../nbs/api/data/splits.ipynb #e581814a
+# %% ../../nbs/api/data/splits.ipynb #303d06df
 import re
 from collections.abc import Collection
+from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 
 from ..concepts import label_key
 from .tables.names import spelled, split_named
 from .tables.table import Table
 from ..errors import InputError, bullets, listing
 
-# %% ../../nbs/api/data/splits.ipynb #7b556c20
+# %% ../../nbs/api/data/splits.ipynb #5d7880e1
 _NUMBERED = {"0": "train", "1": "valid", "2": "test"}
 _LIKE_A_SPLIT = re.compile(r"(^|[\W_])(split|fold|k?folds?|partition|is_(train\w*|test|val|valid))($|[\W_\d])")
 _SPLIT_WORD = re.compile(r"^(train|val(id|$|_)|test)|test$")
@@ -26,9 +28,9 @@ def _few_values(table: Table, labels: Collection[str]) -> dict[str, set[str]]:
     "The columns that have a handful of values and aren't labels, with those values."
     found, others = {}, set(map(label_key, labels))
     for title, cells in table.frame.items():
-        plain = all(isinstance(cell, str | int | float | None) for cell in cells.head(20).tolist())
-        if plain and label_key(title) not in others and cells.head(20).nunique() <= 10 and cells.nunique() <= 20:
-            found[title] = set(map(label_key, cells.fillna("").unique() if cells.dtype == object else cells.unique()))
+        with suppress(TypeError, NotImplementedError):  # lists and images can't be counted
+            if label_key(title) not in others and cells.head(20).nunique() <= 10 and cells.nunique() <= 20:
+                found[title] = {"" if pd.isna(cell) else label_key(cell) for cell in cells.unique()}
     return found
 
 

@@ -107,7 +107,7 @@ def unlabeled_items(dataset: Any) -> Items:
     "The inputs of a Dataset, or the rows of a tensor."
     return Items([_Part(len(dataset), _inputs_of(dataset), _inputs_of(dataset))])
 
-# %% ../../../nbs/api/data/inputs/adapters.ipynb #6350bab7
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #c1edd716
 def _entries(label: Any) -> list[Any]:
     "A vector's entries, or a single label."
     is_vector = isinstance(label, tuple | list) or np.ndim(label) > 0
@@ -126,7 +126,8 @@ def _labels_of(labels: Sequence[Any], names: list[str], row: int, fields: Sequen
             "with a dict by concept, or one label per concept in their order. Each entry of a vector is one label."
         )
     found = named | dict(zip(wanted, plain))
-    return [label.item() if hasattr(label := found.get(name), "item") else label for name in names]
+    ordered: list[Any] = [found.get(name) for name in names]
+    return [label.item() if hasattr(label, "item") else label for label in ordered]
 
 
 def _plain_labels(dataset: Any, names: list[str]) -> list[list[Any]]:

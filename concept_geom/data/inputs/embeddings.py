@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['open_vectors', 'load_vectors', 'own_names', 'matched']
 
-# %% ../../../nbs/api/data/inputs/embeddings.ipynb #aa3a4fe3
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #f6e2f703
 import glob
 import os
 import pickle
@@ -27,7 +27,7 @@ from .vectors import Shards, Vectors
 from ..tables.joining import Join, Rows, join, name_columns
 from ..tables.names import is_counter, natural_order, spelled, titled_as_id, titled_as_row_number
 from ..tables.table import Table
-from ...errors import InputError, listing
+from ...errors import InputError, listing, warn
 from ...limits import check_limit
 from ...progress import say
 
@@ -199,21 +199,27 @@ def own_names(saved: Saved, labels: Collection[str], id_column: str | None) -> t
     title = min(real, key=lambda title: not titled_as_id(title), default=None)
     return Vectors(saved.vectors.matrix, list(map(spelled, lists[title])) if title else None), title or "id"
 
-# %% ../../../nbs/api/data/inputs/embeddings.ipynb #d821c15a
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #3bde8601
+def _agree(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    "Classes may be numbered on one side and named on the other, and a few labels may have been corrected."
+    pairs = pd.DataFrame({"ours": ours, "theirs": theirs})[(ours >= 0) & (theirs >= 0)]
+    return pairs.value_counts().groupby(level=0).max().sum() >= 0.8 * len(pairs)
+
+
 def _check_position(saved: Saved, table: Table, labels: Collection[str]) -> None:
-    if empty := [title for title, cells in saved.beside.frame.items() if titled_as_id(title) and cells.isna().all()]:
-        raise InputError(f"The embeddings' column {empty[0]!r} is empty. Fill in their IDs, or delete the column.")
-    theirs = {label_key(title).removesuffix("s"): title for title in saved.beside.frame}
-    for name in labels:
-        if (title := theirs.get(label_key(name).removesuffix("s"))) and table.find(name):
-            ours, saved_codes = table.distinct(name)[0], saved.beside.distinct(title)[0]
-            pairs = pd.DataFrame({"ours": ours, "theirs": saved_codes}).query("ours >= 0 and theirs >= 0")
-            # Classes may be numbered on one side and named on the other, and a few labels may have been corrected.
-            if pairs.value_counts().groupby(level=0).max().sum() < 0.8 * len(pairs):
-                raise InputError(
-                    f"The embeddings were saved with {title!r}, which row for row isn't {table.source}'s {name!r}. "
-                    "Put both in one order, or give both IDs."
-                )
+    ours = {name: table.distinct(name)[0] for name in labels if table.find(name)} if saved.beside.frame.size else {}
+    for title, cells in saved.beside.frame.items():
+        if titled_as_id(title) and cells.isna().all():
+            raise InputError(f"The embeddings' column {title!r} is empty. Fill in their IDs, or delete the column.")
+        theirs = pd.factorize(cells.map(spelled).replace("", None))[0]
+        for name, codes in ours.items():
+            doubt = f"The embeddings were saved with {title!r}, which row for row isn't {table.source}'s {name!r}."
+            if label_key(title).removesuffix("s") == label_key(name).removesuffix("s") and not _agree(codes, theirs):
+                raise InputError(f"{doubt} Put both in one order, or give both IDs.")
+            same_sizes = sorted(np.bincount(codes + 1)) == sorted(np.bincount(theirs + 1))
+            if same_sizes and not any(_agree(other, theirs) for other in ours.values()):
+                warn(f"{doubt} If it should be, put both in one order, or give both IDs.")
+                break
 
 
 def matched(

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['VECTOR_NAMES', 'Saved', 'whole_among_fractions', 'table_vectors']
 
-# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #14a5c8c4
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #bd68718e
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -97,29 +97,50 @@ def _feature_columns(table: Table, known: Collection[str]) -> np.ndarray:
     numbered = numeric & [sizes[stem] >= _FAMILY for stem in stems]
     return np.flatnonzero(numbered if numbered.sum() >= _MOSTLY * numeric.sum() else numeric)
 
-# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #93d4e698
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #bcd7aad3
 _PIECE = 2**20  # bytes of text, whose cells take about thirty times as much memory
-
-
-def _packed(table: Table) -> Saved | None:
-    lists = [title for title, cell in table.frame.iloc[0].items() if np.ndim(cell) == 1]
-    if len(lists := [title for title in lists if label_key(title) in VECTOR_NAMES] or lists) > 1:
-        raise InputError(f"{table.source} has several columns of vectors, {listing(lists)}. Keep one.")
-    if not lists:
-        return None
-    return Saved(Vectors(table.frame[lists[0]].tolist()), replace(table, frame=table.frame.drop(columns=lists)))
-
-
 VECTOR_NAMES = ("embeddings", "embedding", "features")
 
 
+def _is_list(cell: Any) -> bool:
+    return bool(re.fullmatch(r"\[[-+\d\s.,e]+\]", cell)) if isinstance(cell, str) else np.ndim(cell) == 1
+
+
+def _unpacked(cell: Any, where: str) -> Any:
+    "A vector, from a list or from the text that pandas writes for one."
+    try:
+        return np.array(re.findall(r"[^][\s,]+", cell), np.float32) if isinstance(cell, str) else cell
+    except ValueError:
+        raise InputError(
+            f"{where}: {cell[:40]!r} isn't a whole list of numbers. Save the vectors as Parquet."
+        ) from None
+
+
+def _packed(first: Table, rest: Iterator[Table]) -> Saved | None:
+    lists = [title for title, cell in first.frame.iloc[0].items() if _is_list(cell)]
+    if len(lists := [title for title in lists if label_key(title) in VECTOR_NAMES] or lists) > 1:
+        raise InputError(f"{first.source} has several columns of vectors, {listing(lists)}. Keep one.")
+    # A list that is shorter than the table is wide, such as a bounding box, only stands beside the features.
+    narrow = (
+        lists and isinstance(cell := first.frame[lists[0]].iloc[0], str) and len(cell.split()) < first.frame.shape[1]
+    )
+    if not lists or (narrow and label_key(lists[0]) not in VECTOR_NAMES):
+        return None
+    vectors, frames = [], []
+    for piece in chain([first], rest):
+        vectors += [_unpacked(cell, piece.where(row)) for row, cell in enumerate(piece.frame[lists[0]])]
+        frames.append(piece.frame.drop(columns=lists).copy())
+    notes = [*first.notes, f"Took the column {lists[0]!r} of {first.source} as the embeddings."]
+    return Saved(Vectors(vectors), replace(first, frame=pd.concat(frames), notes=notes))
+
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #e4a2d620
 def table_vectors(source: Any, known: Collection[str], encoding: str | None, decimal: str | None) -> Saved:
     "The features of a table. `known` names columns that are something else."
     pieces = table_pieces(source, known, encoding, decimal, _PIECE)
     bare = _lacks_header(first := next(pieces))
     if not len(first := _without_header(first, first=True) if bare else first):
         raise InputError(f"{first.source} has no rows. Give a row of numbers per image.")
-    if packed := _packed(first):
+    if packed := _packed(first, pieces):
         return packed
     if not len(features := _feature_columns(first, known)):
         raise InputError(f"{first.source} has no columns of features, only {listing(first.frame.columns)}.")

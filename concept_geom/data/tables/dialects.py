@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Row', 'Sheet', 'decode_text', 'text_pieces', 'read_text', 'read_workbook']
 
-# %% ../../../nbs/api/data/tables/dialects.ipynb #1531a9e7
+# %% ../../../nbs/api/data/tables/dialects.ipynb #4814e277
 import csv
 import io
 import math
@@ -16,9 +16,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from ...concepts import label_key
+from .names import has_image_suffix
 from ...errors import InputError, listing
 
 # %% ../../../nbs/api/data/tables/dialects.ipynb #b5155333
@@ -57,15 +58,15 @@ def _from_header(rows: list[Row], expected: Collection[str], path: Path, separat
         notes = [*notes, f"Took row {rows[place][0]} as the header, and skipped the text above it."]
     return Sheet(rows[place:], separator, notes)
 
-# %% ../../../nbs/api/data/tables/dialects.ipynb #beb9fe0c
+# %% ../../../nbs/api/data/tables/dialects.ipynb #909dcf9d
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def decode_text(content: bytes, path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
     "A file's text, and a note if its encoding had to be assumed."
     try:
-        found = [] if encoding else from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
-        best = max(found, key=lambda match: _text_merit(str(match)), default=None)
+        found: Any = [] if encoding else from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+        best = max((match for match in found if not _garbled(match, content)), key=_merit, default=None)
         text = content.decode(encoding or (best.encoding if best else "utf-8")).lstrip("\ufeff").rstrip("\x1a\x00")
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}. Try utf-8, cp1252 or shift_jis.") from None
@@ -80,8 +81,14 @@ def decode_text(content: bytes, path: Path, encoding: str | None = None) -> tupl
     return text, []
 
 
-def _text_merit(text: str) -> tuple[bool, int, int]:
-    return "\x00" not in text.rstrip("\x00"), text.count("\n") + text.count("\r"), -len(text)
+def _merit(match: CharsetMatch) -> tuple[bool, int]:
+    return "\x00" not in str(match).rstrip("\x00"), -len(str(match))
+
+
+def _garbled(match: CharsetMatch, content: bytes) -> bool:
+    "A reading that loses the lines, or spoils UTF-8 accents, is of another encoding or of two. It is refused."
+    lost_lines = bool(re.search(rb"[\r\n]", content)) and not re.search(r"[\r\n]", str(match))
+    return lost_lines or (match.encoding == "cp1252" and not content.decode(errors="ignore").isascii())
 
 # %% ../../../nbs/api/data/tables/dialects.ipynb #7c9c292a
 def _split_rows(text: str, separator: str, strict: bool, skipped: int = 0) -> Iterator[Row]:
@@ -111,7 +118,7 @@ def _separator_merit(text: str, separator: str, expected: Collection[str]) -> tu
     rarer = width > 1 and separator in ";\t"  # between these, a comma is a decimal mark
     return _matches(header, expected), alike if width > 1 else alike / 2.5, rarer, width
 
-# %% ../../../nbs/api/data/tables/dialects.ipynb #6dcd609c
+# %% ../../../nbs/api/data/tables/dialects.ipynb #41921572
 def _separator(text: str, expected: Collection[str]) -> str:
     merits = {candidate: _separator_merit(text, candidate, expected) for candidate in ",\t;| "}
     best = max(",\t;|", key=merits.__getitem__)
@@ -120,15 +127,19 @@ def _separator(text: str, expected: Collection[str]) -> str:
     return " " if merits[best][-1] <= 1 and (more_names or (numbers and not merits[best][0])) else best
 
 
-def _with_first_title(sheet: Sheet) -> Sheet:
-    "CelebA's lists and R's `write.table` give no title to the first column, which names the rows."
+def _with_titles(sheet: Sheet) -> Sheet:
+    "CelebA's lists and R's `write.table` give no title to the first column, and lists of files often to none."
     (number, header), *body = sheet.rows
+    if body and has_image_suffix(header[0]) and has_image_suffix(body[0][1][0]):
+        titles = [f"column {place + 1}" for place in range(len(header))]
+        notes = [*sheet.notes, f"There is no header: called the columns {listing(titles, 3)}."]
+        return Sheet([(number - 1, titles), *sheet.rows], sheet.separator, notes)
     if sheet.separator in " \t" and body and all(len(c) == len(header) + 1 and c[-1] for _, c in body):
         notes = [*sheet.notes, "The header is one cell short: took the first column as the rows' names."]
         return Sheet([(number, [None, *header]), *body], sheet.separator, notes)
     return sheet
 
-# %% ../../../nbs/api/data/tables/dialects.ipynb #591d9166
+# %% ../../../nbs/api/data/tables/dialects.ipynb #072e5ae0
 def _pieces(path: Path, size: int) -> Iterator[bytes]:
     with path.open("rb") as file:
         while piece := file.read(size) + file.readline():
@@ -157,7 +168,7 @@ def text_pieces(path: Path, expected: Collection[str], encoding: str | None, siz
         if first:
             yield Sheet([first.rows[0], *rows], separator, notes)
         else:
-            yield (first := _with_first_title(_from_header(rows, expected, path, separator, notes)))
+            yield (first := _with_titles(_from_header(rows, expected, path, separator, notes)))
         lines += text.count("\n")
 
 
