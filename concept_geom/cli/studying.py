@@ -20,13 +20,13 @@ from ..workflows.studies.experiments import EXPERIMENTS
 if TYPE_CHECKING:
     from concept_geom.workflows.studies.study import Study
 
-# %% ../../nbs/api/cli/studying.ipynb #0d389571
+# %% ../../nbs/api/cli/studying.ipynb #f25c3ccb
 _Seeds = Annotated[list[str] | None, typer.Option(help="Repeat each run with these seeds.", metavar="S,S")]
 _Keep = Annotated[
     bool, typer.Option("--resume", help="Use the folder's matching runs, though it asked another question.")
 ]
 
-
+# %% ../../nbs/api/cli/studying.ipynb #451b267d
 def _numbers(name: str, texts: list[str] | None) -> list[int] | None:
     "Of a flag that takes commas, and may be repeated."
     text = ",".join(texts or [])
@@ -35,7 +35,7 @@ def _numbers(name: str, texts: list[str] | None) -> list[int] | None:
     except ValueError:
         raise InputError(f"--{name} takes whole numbers with commas, as in 2,3,5, not {text!r}.") from None
 
-
+# %% ../../nbs/api/cli/studying.ipynb #6f238679
 def _print_study(study: "Study", out: Path, as_json: bool) -> None:
     from concept_geom.views.studies.report import study_notes, study_tables
 

@@ -17,7 +17,7 @@ from torch import nn
 from ..errors import InputError
 from ..processes import process_count
 
-# %% ../../nbs/api/models/devices.ipynb #ce6c13b3
+# %% ../../nbs/api/models/devices.ipynb #e7cee21a
 def pick_device(name: Any = "auto") -> torch.device:
     "The named device; for `auto`, CUDA if there is a GPU. Under torchrun, each process gets its own."
     if name in ("auto", None):
@@ -29,7 +29,7 @@ def pick_device(name: Any = "auto") -> torch.device:
     except (RuntimeError, AssertionError, TypeError, ImportError):
         raise InputError(f"This machine has no device {name!r}. Use --device cpu, or auto.") from None
 
-
+# %% ../../nbs/api/models/devices.ipynb #6424b84f
 def half_precision(device: torch.device) -> torch.dtype | None:
     "The 16-bit type that the device computes in natively, if any. Emulated bfloat16 is slower than float32."
     if device.type == "cuda":
@@ -37,7 +37,7 @@ def half_precision(device: torch.device) -> torch.dtype | None:
     checks = [getattr(torch.cpu, name, None) for name in ("_is_avx512_bf16_supported", "_is_amx_tile_supported")]
     return torch.bfloat16 if device.type == "cpu" and any(check and check() for check in checks) else None
 
-
+# %% ../../nbs/api/models/devices.ipynb #74bac8f7
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
     "Eval mode without gradients; each layer's mode is put back afterwards."

@@ -18,14 +18,14 @@ from ..data.inputs.base import Reader, chunks
 from ..data.sampling import seeded
 from ..progress import track
 
-# %% ../../nbs/api/training/batches.ipynb #726dd7d8
+# %% ../../nbs/api/training/batches.ipynb #c512316e
 def shuffled_in_runs(keys: np.ndarray, length: int, random: np.random.Generator) -> np.ndarray:
     "A permutation in which rows with equal keys come about `length` at a time."
     order = np.lexsort([random.random(len(keys)), keys])
     runs = (np.arange(len(keys)) + random.integers(length)) // length
     return order[np.argsort(random.permutation(runs[-1] + 1)[runs], kind="stable")]
 
-
+# %% ../../nbs/api/training/batches.ipynb #e017e430
 def balanced_draw(classes: np.ndarray, random: np.random.Generator) -> np.ndarray:
     "As many rows as there are, with each class equally often. Unlabeled rows come once each."
     labeled = np.flatnonzero(~np.isnan(classes))
@@ -34,7 +34,7 @@ def balanced_draw(classes: np.ndarray, random: np.random.Generator) -> np.ndarra
     turns, which = np.arange(len(labeled)) // len(starts), np.arange(len(labeled)) % len(starts)
     return np.append(order[starts[which] + turns % counts[which]], np.flatnonzero(np.isnan(classes)))
 
-
+# %% ../../nbs/api/training/batches.ipynb #512e5e81
 @dataclass
 class Batches:
     "A loader that fastai can use."

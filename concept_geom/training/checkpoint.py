@@ -22,10 +22,10 @@ from ..files import write_bytes
 from ..models.storage import to_safetensors
 from ..processes import rank
 
-# %% ../../nbs/api/training/checkpoint.ipynb #949be5cf
+# %% ../../nbs/api/training/checkpoint.ipynb #0f45edb1
 CHECKPOINT_VERSION = 1
 
-
+# %% ../../nbs/api/training/checkpoint.ipynb #6fd99b33
 def _packed(value: Any, tensors: dict[str, Tensor]) -> Any:
     if isinstance(value, Tensor):
         tensors[key := str(len(tensors))] = value
@@ -34,7 +34,7 @@ def _packed(value: Any, tensors: dict[str, Tensor]) -> Any:
         return {"pairs": [[key, _packed(item, tensors)] for key, item in value.items()]}
     return [_packed(item, tensors) for item in value] if isinstance(value, list | tuple) else value
 
-
+# %% ../../nbs/api/training/checkpoint.ipynb #bdd14323
 def _unpacked(value: Any, tensors: dict[str, Tensor]) -> Any:
     if isinstance(value, dict):
         return tensors[value["tensor"]] if "tensor" in value else {k: _unpacked(v, tensors) for k, v in value["pairs"]}
@@ -43,14 +43,14 @@ def _unpacked(value: Any, tensors: dict[str, Tensor]) -> Any:
 
 _BLANK = b"?" * 64
 
-
+# %% ../../nbs/api/training/checkpoint.ipynb #0d1580e4
 def write_state(path: Path, state: dict[str, Any]) -> None:
     tensors: dict[str, Tensor] = {}
     text = json.dumps([_BLANK.decode(), CHECKPOINT_VERSION, _packed(state, tensors)])
     content = to_safetensors(tensors, {"state": text})
     write_bytes(path, content.replace(_BLANK, hashlib.sha256(content).hexdigest().encode(), 1))
 
-
+# %% ../../nbs/api/training/checkpoint.ipynb #a4a7071c
 def read_state(path: Path) -> dict[str, Any]:
     try:
         content = path.read_bytes()
@@ -65,7 +65,7 @@ def read_state(path: Path) -> dict[str, Any]:
         raise InputError(f"The checkpoint {path} is from a newer release. Upgrade concept_geom.")
     return _unpacked(packed, tensors)
 
-# %% ../../nbs/api/training/checkpoint.ipynb #2d0750c7
+# %% ../../nbs/api/training/checkpoint.ipynb #903ccdf3
 def check_same_job(before: dict[str, Any], now: dict[str, Any]) -> None:
     "Refuse to go on with other data or settings, and say which."
     now = json.loads(json.dumps(now))
@@ -80,7 +80,7 @@ def check_same_job(before: dict[str, Any], now: dict[str, Any]) -> None:
             bullets("Can't resume, since this is another job. Undo the changes, or use --overwrite:", changes)
         )
 
-
+# %% ../../nbs/api/training/checkpoint.ipynb #d6af5804
 class Checkpoint(Callback):
     "Saves the network, the optimizer and every callback that has a `state_dict`."
 

@@ -20,7 +20,7 @@ from ..errors import InputError
 from ..geometry.moments import Moments
 from ..processes import own_share, process_count, rank
 
-# %% ../../nbs/api/training/distributed.ipynb #7a11b02d
+# %% ../../nbs/api/training/distributed.ipynb #1fcf0f79
 def join_processes(device: torch.device) -> None:
     "Meet the other processes that torchrun started, if there are any."
     if process_count() == 1 or dist.is_initialized():
@@ -32,7 +32,7 @@ def join_processes(device: torch.device) -> None:
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     atexit.register(lambda: dist.destroy_process_group() if dist.is_initialized() else None)
 
-
+# %% ../../nbs/api/training/distributed.ipynb #7b433fae
 def from_each(own: Tensor) -> Tensor:
     "Every process's tensor of this shape, stacked."
     if process_count() == 1:
@@ -42,19 +42,19 @@ def from_each(own: Tensor) -> Tensor:
     dist.all_gather(parts, sent.contiguous())
     return torch.stack(parts).to(own.device)
 
-
+# %% ../../nbs/api/training/distributed.ipynb #a092f26c
 def take_from_first(module: nn.Module) -> None:
     "Copy the first process's buffers: its batch norms' statistics, and its basis."
     for buffer in module.buffers() if process_count() > 1 else []:
         buffer.copy_(from_each(buffer)[0])
 
-
+# %% ../../nbs/api/training/distributed.ipynb #93d68a05
 def merged(own: Moments) -> Moments:
     "The moments of all the processes' rows."
     counts = from_each(torch.tensor(own.count)).tolist()
     return reduce(add, map(Moments, counts, from_each(own.mean), from_each(own.scatter)))
 
-
+# %% ../../nbs/api/training/distributed.ipynb #28d52340
 def gathered(own: Tensor, count: int) -> Tensor:
     "All `count` rows, from each process's share of them. The gradient flows into this process's."
     if process_count() == 1:
@@ -66,7 +66,7 @@ def gathered(own: Tensor, count: int) -> Tensor:
     attached = own.detach() + process_count() * (own - own.detach())
     return torch.cat([whole[: share.start], attached, whole[share.stop :]])
 
-
+# %% ../../nbs/api/training/distributed.ipynb #45e61aea
 def check_all_resume(epoch: int) -> None:
     if len(epochs := from_each(torch.tensor(epoch)).unique()) > 1:
         raise InputError(
@@ -74,7 +74,7 @@ def check_all_resume(epoch: int) -> None:
             "Put --out on a disk that all machines share, or copy the first machine's folder to the others."
         )
 
-# %% ../../nbs/api/training/distributed.ipynb #ffedc254
+# %% ../../nbs/api/training/distributed.ipynb #285f0274
 class _Encoding(nn.Module):
     def __init__(self, trained: list[nn.Module], encode: Callable[..., Tensor]) -> None:
         super().__init__()
@@ -83,7 +83,7 @@ class _Encoding(nn.Module):
     def forward(self, *views: Tensor) -> Tensor:
         return self.encode(*views)
 
-
+# %% ../../nbs/api/training/distributed.ipynb #91c1d388
 def spread(trained: list[nn.Module], encode: Callable[..., Tensor], some_unused: bool) -> Callable[..., Tensor]:
     "`encode`, with each batch shared out among the processes. `trained` holds the weights that it uses."
     parallel = DistributedDataParallel(_Encoding(trained, encode), find_unused_parameters=some_unused)

@@ -15,7 +15,7 @@ from .plots import SWEEP_SCORES, plot_against_share, plot_cells, plot_stability
 from ..style import Rows, data_uri, number, png, render
 from ...workflows.studies.study import Run, Study
 
-# %% ../../../nbs/api/views/studies/report.ipynb #cef719d4
+# %% ../../../nbs/api/views/studies/report.ipynb #cdf49ad9
 _CAPTIONS = {
     "Spearman or V, on each concept's axes (a baseline's best subspace)": ("spearman", "v_score"),
     "Spearman or V, on a baseline's whole feature (the paper's scoring)": ("spearman_whole", "v_score_whole"),
@@ -28,7 +28,7 @@ _CAPTIONS = {
     "Chance": ("chance",),
 }
 
-
+# %% ../../../nbs/api/views/studies/report.ipynb #09e48c8b
 def _cell(runs: list[Run], *keys: str) -> str:
     "The mean over seeds, its standard deviation, and the paper's figure."
     if (key := next((key for key in keys if key in runs[0]["scores"]), None)) is None:
@@ -40,11 +40,11 @@ def _cell(runs: list[Run], *keys: str) -> str:
         ours = number(float(np.mean(values))) + (f" ±{np.std(values, ddof=1):.3f}" if len(values) > 1 else "")
     return ours if paper is None else f"{ours} (paper {paper:.2f})"
 
-
+# %% ../../../nbs/api/views/studies/report.ipynb #b3d1ed5d
 def _shows_stability(runs: list[Run]) -> bool:
     return any(key.startswith("stability.") for run in runs for key in run.get("paper", {}))
 
-
+# %% ../../../nbs/api/views/studies/report.ipynb #f97ed324
 def _tables(runs: list[Run]) -> dict[str, Rows]:
     groups: dict[tuple[str, ...], list[Run]] = {}
     for run in runs:
@@ -69,7 +69,7 @@ def _tables(runs: list[Run]) -> dict[str, Rows]:
         tables["Composition"] = [["run", "sim", "sim_centered"], *body]
     return tables
 
-
+# %% ../../../nbs/api/views/studies/report.ipynb #7ac4a42f
 def study_tables(study: Study) -> dict[str, Rows]:
     "The tables of a study, by caption."
     by_data = {data: _tables(list(runs)) for data, runs in groupby(study.runs, lambda run: run["data"])}
@@ -79,7 +79,7 @@ def study_tables(study: Study) -> dict[str, Rows]:
         for caption, rows in tables.items()
     }
 
-
+# %% ../../../nbs/api/views/studies/report.ipynb #1f1076f9
 def study_notes(study: Study) -> list[str]:
     seeds = sorted({run["seed"] for run in study.runs})
     spread = f"Means of seeds {', '.join(map(str, seeds))}, ± their standard deviation."
@@ -90,7 +90,7 @@ def study_notes(study: Study) -> list[str]:
         notes.append("A dash for another score: no cell is unseen, or the rows are too few to fill and join the cells.")
     return notes
 
-# %% ../../../nbs/api/views/studies/report.ipynb #bc8f5a6c
+# %% ../../../nbs/api/views/studies/report.ipynb #abb616ce
 _BODY = """
 {% for note in notes %}<p class="small">{{ note }}</p>{% endfor %}
 {% for caption, rows in tables.items() %}<h3>{{ caption }}</h3>{{ table(rows) }}{% endfor %}
@@ -98,7 +98,7 @@ _BODY = """
 {% for alt, uri in plots %}<img src="{{ uri }}" alt="{{ alt }}" style="width: {{ width }}rem">{% endfor %}</div>
 {% endfor %}"""
 
-
+# %% ../../../nbs/api/views/studies/report.ipynb #d004f94e
 def study_report(study: Study, page: bool) -> str:
     "A whole page, or a fragment for a notebook."
     first = [run for run in study.runs if run["seed"] == study.runs[0]["seed"]]

@@ -24,10 +24,10 @@ from ...settings import Settings
 from ...training.plan import method_of
 from ..fit import fit_job
 
-# %% ../../../nbs/api/workflows/studies/methods.ipynb #06e0e416
+# %% ../../../nbs/api/workflows/studies/methods.ipynb #de781b06
 Method = Settings | Callable[[ConceptData, int], Any]
 
-
+# %% ../../../nbs/api/workflows/studies/methods.ipynb #44367497
 def _labeled(items: Iterable[Any]) -> dict[str, Any]:
     "Each goes by its name, with a number where that is taken."
     labeled: dict[str, Any] = {}
@@ -38,7 +38,7 @@ def _labeled(items: Iterable[Any]) -> dict[str, Any]:
         labeled[name if labeled.get(name, item) == item else f"{name} {len(labeled) + 1}"] = item
     return labeled
 
-
+# %% ../../../nbs/api/workflows/studies/methods.ipynb #2953a95d
 def methods_of(given: Any, base: Settings) -> dict[str, Method]:
     "Methods by their labels."
     if not isinstance(given, Mapping):
@@ -53,13 +53,13 @@ def methods_of(given: Any, base: Settings) -> dict[str, Method]:
             methods[str(label)] = Settings.of(base, **changes) if method_of(own).invariances else own
     return methods
 
-
+# %% ../../../nbs/api/workflows/studies/methods.ipynb #4c6294a1
 def method_identity(method: Method) -> Any:
     if isinstance(method, Settings):
         return {**method.to_dict(), "device": None}
     return getattr(method, "__qualname__", type(method).__qualname__)
 
-
+# %% ../../../nbs/api/workflows/studies/methods.ipynb #df8d9e80
 def trained(method: Method, data: ConceptData, seed: int, checkpoint: Path | None) -> Any:
     if isinstance(method, Settings):
         settings = replace(method, seed=seed, encoder=copy.deepcopy(method.encoder))  # a module is trained in place
@@ -89,7 +89,7 @@ def answers(model: Any, data: ConceptData, concepts: Sequence[Concept]) -> tuple
             )
     return features, pd.DataFrame({concept.name: list(predicted[concept.name]) for concept in concepts})
 
-# %% ../../../nbs/api/workflows/studies/methods.ipynb #07da5878
+# %% ../../../nbs/api/workflows/studies/methods.ipynb #aed2eb92
 def whole_numbers(field: str, given: Any, default: int | None = None) -> list[int]:
     "Values of one field of the settings, checked, in order and without repeats."
     given = default if given is None else given
@@ -97,7 +97,7 @@ def whole_numbers(field: str, given: Any, default: int | None = None) -> list[in
         raise InputError(f"Give at least one {field}.")
     return sorted({getattr(Settings.of(**{field: value}), field) for value in values})
 
-
+# %% ../../../nbs/api/workflows/studies/methods.ipynb #073da1e1
 def oracle_notes(settings: Sequence[Settings]) -> list[str]:
     flattered = any(own.select == "oracle" for own in settings)
     return ["Epochs were chosen on the test rows (--select oracle), which flatters the scores."] * flattered

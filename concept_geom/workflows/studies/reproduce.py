@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reproduce']
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #a84e3483
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #e5067d6b
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ...concepts import ConceptSpec
 from ...data.dataset import ConceptData
@@ -67,10 +68,17 @@ def _with_concepts(data: ConceptData, names: Sequence[str]) -> ConceptData:
     concepts = {name: replace(data.concepts[original], name=name) for name, original in zip(names, originals)}
     return replace(data, concepts=concepts, codes=np.stack(list(map(data.column, originals)), 1))
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #aa3effb4
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #425ddcef
 _DECODER_ROWS = 10_000  # for each concept: five for each feature of a ResNet-50
+_FAINTEST = 1e-4  # of the mean variance: fainter directions, down to rounding noise, aren't stretched to full size
 
 
+def _whitened(features: Tensor, fitted: np.ndarray) -> Tensor:
+    "Features in which the `fitted` rows vary alike in every direction."
+    variances, directions = torch.linalg.eigh(features[fitted].double().T.cov())
+    return features @ (directions / (variances + _FAINTEST * variances.mean()).sqrt()).float()
+
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #79e41b91
 def _whole_feature_scores(model: ConceptModel, data: ConceptData) -> dict[str, float]:
     "The test scores of linear decoders on the whole feature, fitted on training rows."
     concepts, train, test, scores = data.trained_concepts(), data.rows("train"), data.rows("test"), {}
@@ -79,7 +87,7 @@ def _whole_feature_scores(model: ConceptModel, data: ConceptData) -> dict[str, f
         train[class_sample(own[train] * c.categorical, _DECODER_ROWS)] for c, own in zip(concepts.values(), codes)
     ]
     rows = np.unique(np.concatenate([*samples, test]))
-    features = model.embed(data.subset(rows)).cpu()
+    features = _whitened(model.embed(data.subset(rows)).cpu(), np.isin(rows, train))
     for (name, concept), own, sample in zip(concepts.items(), torch.from_numpy(codes), samples):
         decoder = fit_decoder(concept, features[rows.searchsorted(sample)], own[sample])
         labeled = test[~own[test].isnan().numpy()]

@@ -24,10 +24,10 @@ from ...processes import refuse_several
 from ...progress import say
 from ...supplied import SUPPLIED
 
-# %% ../../../nbs/api/workflows/studies/study.ipynb #c83c5d5f
+# %% ../../../nbs/api/workflows/studies/study.ipynb #d27820f6
 Run = dict[str, Any]  # what was varied, its `scores` by name, and what the pictures need
 
-
+# %% ../../../nbs/api/workflows/studies/study.ipynb #d4a79625
 @dataclass(frozen=True, repr=False)
 class Study:
     "The runs of a sweep or of an experiment. It shows its report in a notebook."
@@ -61,11 +61,11 @@ class Study:
     def _repr_html_(self, page: bool = False) -> str:
         return SUPPLIED["study_report"](self, page)
 
-
+# %% ../../../nbs/api/workflows/studies/study.ipynb #829bea03
 def _result_files(folder: Path, command: str) -> list[Path]:
     return [folder / name for name in (f"{command}.json", "results.csv", "report.html")]
 
-# %% ../../../nbs/api/workflows/studies/study.ipynb #507ca88e
+# %% ../../../nbs/api/workflows/studies/study.ipynb #7774f4cd
 @dataclass(frozen=True)
 class Ledger:
     "Where finished runs are kept; without a folder, nowhere."
@@ -89,7 +89,7 @@ class Ledger:
             path.with_suffix(".safetensors").unlink(missing_ok=True)
         return run
 
-
+# %% ../../../nbs/api/workflows/studies/study.ipynb #d52baaab
 @contextmanager
 def ledger_in(out: Any, command: str, question: Any, resume: bool = False, overwrite: bool = False) -> Iterator[Ledger]:
     "The ledger of a study's folder. Another question than the folder's own needs `resume` or `overwrite`."

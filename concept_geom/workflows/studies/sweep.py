@@ -38,10 +38,10 @@ from concept_geom.workflows.studies.methods import (
 )
 from .study import Ledger, Run, Study, ledger_in
 
-# %% ../../../nbs/api/workflows/studies/sweep.ipynb #614659da
+# %% ../../../nbs/api/workflows/studies/sweep.ipynb #2b071a0c
 _TEST_ROWS, _DRAWN_LEVELS = 6000, 15
 
-
+# %% ../../../nbs/api/workflows/studies/sweep.ipynb #cc477947
 class Sweeper:
     "The runs of one data set, at several numbers of cells per value."
 
@@ -103,11 +103,11 @@ class Sweeper:
         drawn = {"cells": _principal_plane(features.matrix, levels), "lines": list(self.pair[0].values[:_DRAWN_LEVELS])}
         return {"scores": scores, "concepts": list(concepts), **drawn}
 
-
+# %% ../../../nbs/api/workflows/studies/sweep.ipynb #1ee79704
 def _mean(right: np.ndarray) -> float | None:
     return float(right.mean()) if right.size else None
 
-
+# %% ../../../nbs/api/workflows/studies/sweep.ipynb #2934ebba
 def _nearest_levels(side: Levels, predicted: Any) -> np.ndarray:
     if side.concept.categorical:
         return np.array(list(map(replace(side.concept, classes=side.values).index, predicted)))
@@ -116,7 +116,7 @@ def _nearest_levels(side: Levels, predicted: Any) -> np.ndarray:
         return side.index(side.concept, values)
     return label_gap(torch.tensor(values)[:, None], torch.tensor(side.values), side.concept.period).argmin(1).numpy()
 
-
+# %% ../../../nbs/api/workflows/studies/sweep.ipynb #c629ef7b
 def _principal_plane(features: np.ndarray, levels: np.ndarray) -> list[list[float]]:
     "For each cell, its two levels and its mean's two principal components."
     cells = np.unique(levels[(levels < _DRAWN_LEVELS).all(1)], axis=0)
