@@ -49,7 +49,7 @@ floors:
 	$(FLOORS)/bin/pip install --quiet pytest hypothesis $(foreach group,install hf baselines datasets,$(call floors_of,$(group)))
 	$(FLOORS)/bin/python -m concept_geom train --help >/dev/null
 	$(FLOORS)/bin/python -m pytest -q tests/test_hazards_*.py tests/test_baselines.py tests/test_data_sets.py -k 'not naflex'
-	$(FLOORS)/bin/pip install --quiet $(call floors_of,onnx)
+	$(FLOORS)/bin/pip install --quiet $(call floors_of,onnx) $$(echo $(call floors_of,install) | grep -o "numpy[^ ]*")
 	$(FLOORS)/bin/python -m pytest -q tests/test_saved_models.py
 
 install: $(VENV)/.installed-dev
