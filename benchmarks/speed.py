@@ -1,6 +1,6 @@
 """Every speed target, each measured beside its comparison in interleaved repeats.
 
-python benchmarks/speed.py [--data DATA_DIR] [--device D] [--repeats N] [PART ...]
+python benchmarks/speed.py [--data DATA_DIR] [--device D] [--repeats N] [--processor-time] [PART ...]
 """
 
 import argparse
@@ -9,10 +9,12 @@ import platform
 import tempfile
 from pathlib import Path
 
+import speed_audit
 import speed_commands
 import speed_explorer
 import speed_losses
 import speed_training
+import timing
 import torch
 
 from concept_geom.cli.app import keep_freed_memory
@@ -22,7 +24,10 @@ PARTS = {
     "losses": speed_losses.losses,
     "epoch": speed_training.epoch,
     "fastai": speed_training.beside_fastai,
-    "audit": speed_commands.audit,
+    "audit": speed_audit.many_rows,
+    "wide": speed_audit.many_features,
+    "concepts": speed_audit.many_concepts,
+    "report": speed_audit.report,
     "streaming": speed_commands.streaming,
     "start": speed_commands.start,
     "explorer": speed_explorer.explorer,
@@ -35,7 +40,9 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="holds pointing04/; without it, drawn JPEG files stand in")
     parser.add_argument("--device", default="auto", type=pick_device)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--processor-time", action="store_true", help="in place of the clock's, on a busy machine")
     options = parser.parse_args()
+    timing.CLOCK = timing.processor_time if options.processor_time else timing.CLOCK
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()!r}; choose from {', '.join(PARTS)}")
     keep_freed_memory()  # as the command line does; both sides of each comparison get it

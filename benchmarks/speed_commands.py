@@ -1,46 +1,10 @@
 """Whole commands, each in a process of its own."""
 
-import os
 import subprocess
 import sys
 from functools import partial
 
-import numpy as np
-import pandas as pd
-from timing import command_peak, interleaved, python, ratio, seconds
-
-from concept_geom.data.inputs.mapped import write_rows
-
-ONE_PASS = """
-import sys, numpy as np
-x = np.load(sys.argv[1], mmap_mode="r")
-print(sum(x[start : start + 8192].T @ x[start : start + 8192] for start in range(0, len(x), 8192)).trace())
-"""
-
-
-def write_embeddings(folder, rows=1_000_000, width=768):
-    random = np.random.default_rng(0)
-    first, second = random.integers(60, size=(2, rows))
-    u, v = 0.15 * random.standard_normal((2, 60, width), np.float32)
-    parts = np.array_split(np.arange(rows), rows // 10_000)
-    with (folder / "x.npy").open("wb") as file:
-        noisy = (u[first[p]] + v[second[p]] + random.standard_normal((len(p), width), np.float32) for p in parts)
-        write_rows(file, rows, noisy)
-    pd.DataFrame({"a": first, "b": second}).to_csv(folder / "labels.csv", index=False)
-    os.sync()  # or the first repeat would share the machine with the writing
-
-
-def audit(options, folder):
-    write_embeddings(folder)
-    arguments = ["audit", folder / "labels.csv", "-c", "a", "-c", "b", "--embeddings", folder / "x.npy"]
-    peaks = []
-    ours, once = interleaved(
-        options.repeats,
-        lambda: peaks.append(command_peak(*arguments, "--out", folder / "audit", "--overwrite")),
-        lambda: python(ONE_PASS, folder / "x.npy"),
-    )
-    yield "An audit of 1,000,000 × 768", seconds(ours), f"one XᵀX pass, {seconds(once)}", ratio(ours / once), "≤ 6×"
-    yield "Its peak memory", f"{max(peaks):,.0f} MiB", "", "", "< 2 GiB"
+from timing import command_peak, interleaved, ratio, seconds
 
 
 def streaming(options, folder):

@@ -1,5 +1,6 @@
 """Clocks for speed.py."""
 
+import os
 import subprocess
 import sys
 import time
@@ -8,11 +9,18 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+CLOCK = time.perf_counter
+
+
+def processor_time() -> float:
+    """Of this process, and of those that it has waited for."""
+    return time.process_time() + os.times().children_user + os.times().children_system
+
 
 def now() -> float:
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
-    return time.perf_counter()
+    return CLOCK()
 
 
 def timed(work: Callable[[], object]) -> float:

@@ -7,10 +7,10 @@ __all__ = ['NUMBERS_AT_ONCE', 'RIDGE_FLOOR', 'ROUNDING', 'BETWEEN_SHARE', 'WHITE
            'RESIDUAL_RIDGE', 'OTHERS_WEIGHT', 'TRIAL_CELLS', 'TOLERATED', 'STRESS', 'ADDITIVE_RULES', 'Rule',
            'solve_ridged', 'Evidence', 'projection', 'oblique', 'whitened', 'fit_probe', 'discriminant', 'best_suited']
 
-# %% ../../../nbs/api/geometry/unseen/classifiers.ipynb #c22cd988
+# %% ../../../nbs/api/geometry/unseen/classifiers.ipynb #fec0b4e0
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import linalg
@@ -97,7 +97,7 @@ class Evidence:
 def projection(evidence: Evidence) -> list[Rule]:
     return [Rule(evidence.fit.mean, u, -np.square(u).sum(1) / 2) for u in evidence.fit.vectors]
 
-# %% ../../../nbs/api/geometry/unseen/classifiers.ipynb #253ba4ad
+# %% ../../../nbs/api/geometry/unseen/classifiers.ipynb #463b75d1
 ROUNDING = 1e-6  # of the largest value: float32 features hold nothing but rounding below it
 
 
@@ -106,7 +106,9 @@ def _by_concept(rows: np.ndarray, fit: AdditiveFit) -> list[np.ndarray]:
 
 
 def oblique(evidence: Evidence) -> list[Rule]:
-    duals = linalg.pinv(np.concatenate(evidence.fit.vectors), rtol=ROUNDING).T
+    # By the smaller Gram matrix, since LAPACK's quick SVD may not converge on the ± pairs of many binary concepts.
+    u, invert = np.concatenate(evidence.fit.vectors), partial(np.linalg.pinv, rcond=ROUNDING**2, hermitian=True)
+    duals = invert(u @ u.T) @ u if len(u) < u.shape[1] else u @ invert(u.T @ u)
     return [Rule(evidence.fit.mean, weight, np.zeros(len(weight))) for weight in _by_concept(duals, evidence.fit)]
 
 # %% ../../../nbs/api/geometry/unseen/classifiers.ipynb #cb70fcb1

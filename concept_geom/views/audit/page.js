@@ -60,7 +60,7 @@ function addCard(list, row) {
   else add(card, "div", { textContent: nameOf(row) });
   for (const k of concepts()) {
     if (data.concepts.length > MOST_CARD_LINES && !pair.includes(k) && !isWrong(row, k)) continue;
-    const mark = answer(row, k) === data.levels[k][row] ? " ✓" : "";
+    const mark = answer(row, k) === data.levels[k][row] ? "\u00a0✓" : "";
     add(card, "div", { textContent: `${data.concepts[k]}: ${truth(row, k)}${mark}` });
     if (isWrong(row, k)) add(card, "div", { className: "wrong", textContent: `taken for ${guess(row, k)}` });
   }
@@ -243,7 +243,7 @@ function drawGrids() {
     `Right answers of ${source.name}, out of the scored rows. Choose a cell to see them.`,
     byId("grids").querySelector(".seen")
       ? "A dot marks a cell that it was trained on."
-      : "Each cell was scored while it was kept out of training.",
+      : "None of these cells was in its training rows when it answered.",
     cut.length ? `Of ${cut.join(" and ")}, only the ${MOST_LEVELS} values with the most mistakes are shown.` : "",
   ].join(" ");
   selectCell(start.place, start.concept);

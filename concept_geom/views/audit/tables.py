@@ -64,7 +64,7 @@ def _with_intervals(result: dict[str, Any], paths: dict[str, str]) -> Rows:
 def geometry_table(result: dict[str, Any]) -> Rows:
     return _with_intervals(result, _GEOMETRY | {"mean cos": "orthogonality.mean_cos"})
 
-# %% ../../../nbs/api/views/audit/tables.ipynb #4e8dd8b3
+# %% ../../../nbs/api/views/audit/tables.ipynb #69ff989a
 MOST_PAIRS = 10  # of concepts, the most dependent; audit.json has them all
 
 
@@ -74,7 +74,7 @@ def accuracy_tables(result: dict[str, Any], dependence: list[dict[str, Any]]) ->
     sections |= {"seen, default": result["seen"]["default"], "decodability": result["decodability"]}
     body = [[name, *map(score, [*own["concepts"].values(), own["mean"]])] for name, own in sections.items()]
     chance = ["chance", *map(score, [*result["chance"].values(), float(np.mean([*result["chance"].values()]))])]
-    tables = {"Scores": _with_intervals(result, _ACCURACIES)}
+    tables = {"Mean accuracy": _with_intervals(result, _ACCURACIES)}
     tables["Accuracy by concept"] = [["", *result["levels"], "mean"], *body, chance]
     if "by_pair" in result:
         keys = [key for pair in dependence[:MOST_PAIRS] if (key := " × ".join(pair["concepts"])) in result["by_pair"]]

@@ -26,7 +26,7 @@ from ...geometry.unseen.coverage import identifiable
 from .collecting import why_unidentifiable
 from .grid_features import GridFeatures
 
-# %% ../../../nbs/api/workflows/audit/factorize.ipynb #fe265179
+# %% ../../../nbs/api/workflows/audit/factorize.ipynb #3b13b475
 class Factorization:
     "Features as a mean plus one vector per concept."
 
@@ -35,7 +35,8 @@ class Factorization:
         self._all = np.ones(len(self._grid.rows), bool)
         if not identifiable(self._grid.cells, self._grid.sizes):
             raise InputError(why_unidentifiable(self._grid, self._grid.count(self._all)))
-        self._evidence = features.evidence(features.to_fit(self._all), features.sums(self._all), self._grid.sizes)
+        self._rows = features.to_fit(self._all)
+        self._evidence = features.evidence(features.take(self._rows), features.sums(self._all), self._grid.sizes)
 
     @property
     def levels(self) -> dict[str, list[Label]]:
@@ -79,7 +80,7 @@ class Factorization:
         refuse_faults(describe_faults(vectors))
         if method not in self._rules:
             make, own = ADDITIVE_RULES.get(method), self._features
-            self._rules[method] = make(self._evidence) if make else own.probes(own.to_fit(self._all))
+            self._rules[method] = make(self._evidence) if make else own.probes(own.take(self._rows))
         chunks = (vectors.take(rows, np.float64) for rows in vectors.in_chunks())
         found = [
             cell for chunk in chunks for cell in np.stack([rule.predict(chunk) for rule in self._rules[method]], 1)

@@ -77,16 +77,16 @@ class Scorer:
         self.controls[f"{path}.mean"] = float(np.mean([self.controls[f"{path}.concepts.{n}"] for n in names]))
         return scores | {"mean": float((predicted == levels).mean())}
 
-# %% ../../../nbs/api/workflows/audit/scores.ipynb #49eb463d
+# %% ../../../nbs/api/workflows/audit/scores.ipynb #30740ef8
 def decodability(scorer: Scorer) -> dict[str, Any]:
     features, roles, predicted = scorer.features, scorer.roles, None
-    if len(sample := features.to_score(roles.probe_test)) and roles.probe_fit.any():
-        rules = features.probes(features.to_fit(roles.probe_fit), balance_cells=True)
+    if len(sample := features.take(features.to_score(roles.probe_test))) and roles.probe_fit.any():
+        rules = features.probes(features.take(features.to_fit(roles.probe_fit)), balance_cells=True)
         predicted = np.stack([rule.predict(sample.features) for rule in rules], 1)
     scorer.rows["decodability"] = len(sample)
     return scorer.accuracy("decodability", sample.positions, predicted, "no row could be held out")
 
-# %% ../../../nbs/api/workflows/audit/scores.ipynb #8d07086f
+# %% ../../../nbs/api/workflows/audit/scores.ipynb #93d381fb
 _LOWEST = {"linearity.r2": 0, "linearity.r2_cells": 0, "orthogonality.mean_abs_cos": 0, "orthogonality.mean_cos": -1}
 MOST_FREEDOM = 0.75  # a 2 × 2 grid, the smallest, uses two thirds
 RESAMPLED_ROWS = 4000  # each resample is a pass over them; their spread is then scaled to the whole table
@@ -95,7 +95,8 @@ STANDARD_ERRORS = 1.96  # on each side of a 95% interval
 
 def _spread_and_control(scorer: Scorer) -> tuple[np.ndarray, np.ndarray]:
     grid, fresh = scorer.grid, scorer.roles.fresh
-    sample = scorer.features.to_score(fresh, min(RESAMPLED_ROWS + len(grid.cells), 2 * scorer.features.most_rows))
+    most = min(RESAMPLED_ROWS + len(grid.cells), 2 * scorer.features.most_rows)
+    sample = scorer.features.take(scorer.features.to_score(fresh, most))
     units = grid.rows if scorer.groups is None else scorer.groups[grid.rows]
     own = units[sample.positions]
     found = geometry_spread_and_control(

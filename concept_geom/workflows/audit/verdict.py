@@ -60,14 +60,14 @@ def _grade(unseen: _Score, best: _Score, witnesses: list[_Score], chance: float)
         return "unclear"
     return "holds partly" if kept >= HOLDS_PARTLY * reachable else "fails"
 
-# %% ../../../nbs/api/workflows/audit/verdict.ipynb #9caa2881
+# %% ../../../nbs/api/workflows/audit/verdict.ipynb #a694cd2f
 def _concept_verdict(result: dict[str, Any], name: str) -> tuple[str, str]:
     "A grade, and a sentence."
     unseen, seen, probe = (_score(result, path, name) for path in ("zero_shot.default", "seen.default", "decodability"))
     assert unseen is not None
     bars = [(probe, "for a probe that saw all cells"), (seen, "on seen ones")]
     perfect = _Score(1.0, [1, 1], unseen.rows, True, True), "at best"
-    best, how = max([(bar, how) for bar, how in bars if bar], key=lambda bar: bar[0].value, default=perfect)
+    best, how = max([(bar, how) for bar, how in bars if bar], key=lambda bar: bar[0].interval[0], default=perfect)
     chance, (low, high) = result["chance"][name], unseen.interval
     witnesses = [unseen, probe or seen or unseen]
     grade = _grade(unseen, best, witnesses, chance)
