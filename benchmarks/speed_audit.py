@@ -84,9 +84,12 @@ def report(options, folder, rows=100_000, files=200):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for _ in range(options.repeats):
-            (page := browser.new_page()).goto(path.as_uri())
+            tools = (page := browser.new_page()).context.new_cdp_session(page)
+            tools.send("Performance.enable")
+            page.goto(path.as_uri())
             page.wait_for_selector("body[data-ready] #cards img")
-            times.append(page.evaluate("performance.now()") / 1000)
+            used = {metric["name"]: metric["value"] for metric in tools.send("Performance.getMetrics")["metrics"]}
+            times.append(used["ProcessTime"] if options.processor_time else page.evaluate("performance.now()") / 1000)
             page.close()
     ours = f"{path.stat().st_size / 1e6:.1f} MB, drawn {seconds(np.array(times))} after opening"
     yield f"The report of {rows:,} rows, in Chromium", ours, "", "", "< 15 MB, 2 s"

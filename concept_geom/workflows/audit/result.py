@@ -93,12 +93,12 @@ class Audit:
     def _repr_html_(self, page: bool = False) -> str:
         return SUPPLIED["audit_report"](self, page)
 
-# %% ../../../nbs/api/workflows/audit/result.ipynb #ee296887
+# %% ../../../nbs/api/workflows/audit/result.ipynb #fa96378b
 def map_points(found: Findings, positions: np.ndarray) -> np.ndarray:
     "The rows' two leading principal components, each scaled to lie from 0 to 1."
-    features = found.features.take(positions).features
-    centered = (features - features.mean(0)).astype(np.float32)
-    centered /= np.abs(centered).max() or 1
+    centered = found.features.take(positions).features  # a copy, which may be changed in place
+    centered -= centered.mean(0)
+    centered /= np.ptp(centered) or 1
     wide = len(centered) < centered.shape[1]
     matrix = centered @ centered.T if wide else centered.T @ centered
     leading = linalg.eigh(matrix, subset_by_index=[max(0, len(matrix) - 2), len(matrix) - 1])[1][:, ::-1]

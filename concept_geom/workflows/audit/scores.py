@@ -86,10 +86,10 @@ def decodability(scorer: Scorer) -> dict[str, Any]:
     scorer.rows["decodability"] = len(sample)
     return scorer.accuracy("decodability", sample.positions, predicted, "no row could be held out")
 
-# %% ../../../nbs/api/workflows/audit/scores.ipynb #93d381fb
+# %% ../../../nbs/api/workflows/audit/scores.ipynb #ce58bdc8
 _LOWEST = {"linearity.r2": 0, "linearity.r2_cells": 0, "orthogonality.mean_abs_cos": 0, "orthogonality.mean_cos": -1}
 MOST_FREEDOM = 0.75  # a 2 × 2 grid, the smallest, uses two thirds
-RESAMPLED_ROWS = 4000  # each resample is a pass over them; their spread is then scaled to the whole table
+RESAMPLED_ROWS = 2000  # each resample is a pass over them; their spread is then scaled to the whole table
 STANDARD_ERRORS = 1.96  # on each side of a 95% interval
 
 
