@@ -31,6 +31,7 @@ _HOMES = {
     "plot_images": "views.plots",
     "plot_sweep": "views.figures",
     "read": "data.reading",
+    "repair": "workflows.repair.repairing",
     "reproduce": "workflows.studies.reproduce",
     "rnc_loss": "geometry.losses",
     "supcon_loss": "geometry.losses",

@@ -8,12 +8,13 @@ __all__ = ['LIMITS', 'check_limit']
 # %% ../nbs/api/limits.ipynb #e46dbc0e
 from .errors import InputError
 
-# %% ../nbs/api/limits.ipynb #84ca439b
+# %% ../nbs/api/limits.ipynb #d833e34c
 LIMITS = {
     "pixels per image": 178_956_970,
     "pixels per side": 2_048,
     "classes": 20_000,
     "levels in an audit": 12_000,
+    "levels in a repair": 3_000,
     "grid cells": 25_000_000,
     "rows per batch": 8_192,
     "features": 16_384,

@@ -47,7 +47,7 @@ HUB = {"type": "timm", "architecture": "hf-hub:someone/model", "arguments": {}}
         (lambda run: (run / "model.safetensors").unlink(), "model.safetensors is missing"),
         (lambda run: (run / "model.json").write_text('{"format_ver'), "model.json is damaged"),
         (lambda run: (run / "model.json").write_text("[]"), "model.json is damaged"),
-        (edited(lambda model: model.update(format_version=2)), "Upgrade concept_geom"),
+        (edited(lambda model: model.update(format_version=3)), "Upgrade concept_geom"),
         (edited(lambda model: model["concepts"][0]["classes"].pop()), "doesn't fit its decoder"),
         (edited(lambda model: model["branches"].clear()), "model.json is damaged"),
         (edited(lambda model: model["branches"][0].update(encoder={"type": "os.system"})), "model.json is damaged"),

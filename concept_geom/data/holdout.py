@@ -5,44 +5,38 @@
 # %% auto #0
 __all__ = ['hold_out', 'training_levels', 'level_rows']
 
-# %% ../../nbs/api/data/holdout.ipynb #1a34921e
+# %% ../../nbs/api/data/holdout.ipynb #d0f34be7
+import math
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from .cells import Levels, check_grid, cyclic_seen
+from .cells import Levels, cell_numbers, check_grid, cyclic_seen
 from .dataset import ConceptData
 from .inputs.images import Images
 from ..errors import listing, warn
 
-# %% ../../nbs/api/data/holdout.ipynb #05b5d7b1
+# %% ../../nbs/api/data/holdout.ipynb #003d26c9
 def hold_out(
     data: ConceptData,
     seen_per_value: int | None = None,
     advice: str | None = "Try --method separate.",  # where coverage is thin; None for a method that expects it
 ) -> tuple[ConceptData, dict[str, Any] | None, list[str]]:
-    "The data with its final split; the seen cells, if they are few; and the warnings given."
+    "The data with its final split; the seen cells, if some aren't; and the warnings given."
     data, notes = _without_leaks(data)
     if seen_per_value:
         data, pair = _only_seen_cells(data, seen_per_value)
     else:
         pair = _thinnest_pair(data)
-    cells = None
-    if pair:
-        seen = np.unique(level_rows(data, pair, data.rows("train")), axis=0)
-        cells = {
-            "concepts": [side.name for side in pair],
-            "values": [list(side.values) for side in pair],
-            "edges": [list(side.edges) for side in pair],
-            "seen": seen[(seen >= 0).all(1)].tolist(),
-        }
-        if advice and len(cells["seen"]) < 0.6 * (total := len(pair[0]) * len(pair[1])):
-            notes.append(
-                f"Training sees only {len(cells['seen']):,} of the {total:,} combinations of {pair[0].name!r} and "
-                f"{pair[1].name!r}, so it may read one off the other and fail on the rest. {advice}"
-            )
+    sides = pair or _incomplete_sides(data)
+    cells = _seen_cells(data, sides) | ({} if pair else {"incidental": True}) if sides else None
+    if advice and cells and pair and len(cells["seen"]) < 0.6 * (total := len(pair[0]) * len(pair[1])):
+        notes.append(
+            f"Training sees only {len(cells['seen']):,} of the {total:,} combinations of {pair[0].name!r} and "
+            f"{pair[1].name!r}, so it may read one off the other and fail on the rest. {advice}"
+        )
     for name, concept in data.trained_concepts().items():
         if strangers := [
             label for label in data.concepts[name].classes if concept.classes and concept.index(label) < 0
@@ -53,6 +47,29 @@ def hold_out(
     for note in notes:
         warn(note)
     return data, cells, notes
+
+
+def _seen_cells(data: ConceptData, sides: list[Levels]) -> dict[str, Any]:
+    rows = level_rows(data, sides, data.rows("train"))
+    return {
+        "concepts": [side.name for side in sides],
+        "values": [list(side.values) for side in sides],
+        "edges": [list(side.edges) for side in sides],
+        "seen": cell_numbers(rows[(rows >= 0).all(1)])[0].tolist(),
+    }
+
+
+_MOST_RECORDED_CELLS = 100_000  # a model lists its seen cells in its JSON
+
+
+def _incomplete_sides(data: ConceptData) -> list[Levels]:
+    "The concepts, from the first on and as many as make a modest grid, if training lacks some of their cells."
+    sides: list[Levels] = []
+    for side in training_levels(data):
+        if not side.edges and math.prod(map(len, [*sides, side])) <= _MOST_RECORDED_CELLS:
+            sides.append(side)
+    lacking = len(sides) > 1 and 0 < len(_seen_cells(data, sides)["seen"]) < math.prod(map(len, sides))
+    return sides if lacking else []
 
 
 def training_levels(data: ConceptData) -> list[Levels]:

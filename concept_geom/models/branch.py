@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Branch', 'joint_space']
 
-# %% ../../nbs/api/models/branch.ipynb #d0e9666c
+# %% ../../nbs/api/models/branch.ipynb #7a6efc76
 from collections.abc import Sequence
 
 import torch
@@ -19,12 +19,13 @@ from ..geometry.space import ConceptSpace
 from .encoders.encoder import Encoder
 from .encoders.features import features_key
 from .encoders.networks import Head
+from .repaired import RepairHead
 
-# %% ../../nbs/api/models/branch.ipynb #bb3af8f2
+# %% ../../nbs/api/models/branch.ipynb #e2c079bf
 class Branch(nn.Module):
     "Turns a batch into features. Behind a head, the encoder is frozen."
 
-    def __init__(self, encoder: Encoder, head: Head | None, pool: OrthogonalPooling) -> None:
+    def __init__(self, encoder: Encoder, head: Head | RepairHead | None, pool: OrthogonalPooling) -> None:
         super().__init__()
         self.encoder, self.head, self.pool = encoder, head, pool
 

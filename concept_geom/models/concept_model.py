@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['Features', 'ConceptModel', 'load']
 
-# %% ../../nbs/api/models/concept_model.ipynb #503e3cbf
+# %% ../../nbs/api/models/concept_model.ipynb #9308558e
 import copy
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,12 +33,14 @@ from .devices import pick_device
 from .encoders.encoder import make_encoder
 from .encoders.features import batch_rows, device_of, feature_batches
 from .export import export_onnx
+from .familiarity import familiarity, unknown_below
 from .finishing import fit_decoders
 from .scoring import Scored
+from .searching import item_coordinates, rows_where
 from .storage import MODEL_FILES, ModelParts, load_parts, save_parts
 from ..supplied import SUPPLIED
 
-# %% ../../nbs/api/models/concept_model.ipynb #768a072a
+# %% ../../nbs/api/models/concept_model.ipynb #85f54af7
 Features = Tensor | np.ndarray  # (n, D), or (D,) for one
 
 
@@ -137,19 +140,37 @@ class ConceptModel(nn.Module):
         space, rows = self.space, self._rows(features)
         return {name: _like(space.coefficients(rows, name), features) for name in space.axes}
 
-    def decode(self, features: Features, confidence: bool = False) -> pd.DataFrame:
-        "A column of labels per concept; with `confidence`, also `NAME_confidence` for classes."
+    def decode(self, features: Features, confidence: bool = False, unknown: float | None = None) -> pd.DataFrame:
+        "A column of labels per concept. Classes can also get `NAME_confidence`, and at a rate `NAME_unknown`."
+        return self._decoded(features, confidence, self._thresholds(unknown))
+
+    def _thresholds(self, rate: float | None) -> dict[str, float]:
+        "The familiarity below which a row's class counts as unknown."
+        names, usual = (
+            [name for name, c in self.concepts.items() if c.categorical],
+            self.parts.record.get("familiar", {}),
+        )
+        if rate is not None and not names:
+            raise InputError("--unknown flags new classes, and this model reads only numbers. Leave it out.")
+        return {} if rate is None else {name: unknown_below(name, usual.get(name), rate) for name in names}
+
+    def _decoded(self, features: Features, confidence: bool, thresholds: dict[str, float]) -> pd.DataFrame:
         space, rows, columns = self.space, self._rows(features).detach(), {}
         for name, decoder in space.decoders.items():
             z = space.coefficients(rows, name)
             columns[name] = decoder.concept.decode(decoder.decode(z).numpy())
             if confidence and decoder.concept.categorical and f"{name}_confidence" not in space.decoders:
                 columns[f"{name}_confidence"] = decoder.probabilities(z).amax(1).numpy()
+            if name in thresholds and f"{name}_unknown" not in space.decoders:
+                columns[f"{name}_unknown"] = (familiarity(decoder, z) < thresholds[name]).numpy()
         return pd.DataFrame(columns)
 
-    def predict(self, images: Any, confidence: bool = False) -> pd.DataFrame:
+    def predict(self, images: Any, confidence: bool = False, unknown: float | None = None) -> pd.DataFrame:
         "Embed, then decode."
-        return pd.concat([self.decode(batch, confidence) for batch in self._batches(images)], ignore_index=True)
+        thresholds = self._thresholds(unknown)
+        return pd.concat(
+            [self._decoded(batch, confidence, thresholds) for batch in self._batches(images)], ignore_index=True
+        )
 
     def predict_proba(self, images: Any) -> dict[str, pd.DataFrame]:
         "For each categorical concept, calibrated probabilities with a column per class."
@@ -228,18 +249,25 @@ class ConceptModel(nn.Module):
     def search(
         self,
         queries: Features,
-        gallery: Features,
+        gallery: Features | ConceptData,
         k: int = 5,
-        concepts: str | Sequence[str] | None = None,  # compare only these; by default, all
+        concepts: str | Sequence[str] | None = None,  # compare only these axes; by default, all and then the rest
+        where: Any = None,  # a mask of gallery rows, or the labels that they must have, as in {"type": "Shirts"}
+        labels: pd.DataFrame | None = None,  # the gallery's, for `where`, unless it is a `ConceptData`
     ) -> pd.DataFrame:
         "Each query's nearest gallery rows: `query`, `rank` from 1, `match` and `distance`."
-        space, names = self.space, self._names(list(self.concepts) if concepts is None else concepts)
-        ours, theirs = (space.search_coordinates(self._rows(side).detach(), names) for side in (queries, gallery))
+        if isinstance(gallery, ConceptData):
+            gallery, labels = self.embed(gallery), gallery.labels if labels is None else labels
+        space, rows = self.space, self._rows(gallery).detach()
+        kept = np.arange(len(rows)) if where is None else rows_where(where, labels, len(rows))
+        names = None if concepts is None else self._names(concepts)
+        place_of = partial(item_coordinates, space) if names is None else partial(space.search_coordinates, names=names)
+        ours, theirs = place_of(self._rows(queries).detach()), place_of(rows[kept])
         if not isinstance(k, int | np.integer) or k < 1 or not len(theirs):
             raise InputError(f"A search needs k of at least 1 and a gallery, not k={k!r} and {len(theirs)} rows.")
         distances, matches = nearest(ours, theirs, min(k, len(theirs)))
         query, place = np.indices(matches.shape).reshape(2, -1)
-        found = {"match": matches.flatten().numpy(), "distance": distances.flatten().numpy()}
+        found = {"match": kept[matches.flatten().numpy()], "distance": distances.flatten().numpy()}
         return pd.DataFrame({"query": query, "rank": place + 1, **found})
 
     def _rows(self, features: Features) -> Tensor:

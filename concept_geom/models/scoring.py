@@ -39,7 +39,7 @@ def rows_to_score(data: ConceptData, met: np.ndarray) -> tuple[np.ndarray, str]:
         return np.arange(len(data)), "train"
     return np.flatnonzero(~known), "test"
 
-# %% ../../nbs/api/models/scoring.ipynb #4eb2c133
+# %% ../../nbs/api/models/scoring.ipynb #df8fd011
 _COMPOSITION_ROWS = 10_000
 
 
@@ -90,9 +90,10 @@ class Scored:
         except Undefined as reason:
             result["composition"] = dict.fromkeys(["sim", "sim_centered", "sim_control"])
             reasons.update({f"composition.{score}": str(reason) for score in result["composition"]})
-        if cells and set(cells["concepts"]) <= set(self.codes):
-            for part, mask in self._by_cell(cells).items():
-                result[part] = score(mask, f"{part}.")
+        if cells and set(cells["concepts"]) <= set(self.data.concepts):
+            masks = self._by_cell(cells)
+            if not cells.get("incidental") or all(mask.any() for mask in masks.values()):
+                result |= {part: score(mask, f"{part}.") for part, mask in masks.items()}
         return {**result, "reasons": reasons}
 
     def _part(self, reasons: dict[str, str], dims: dict[str, int], mask: Tensor, prefix: str) -> dict[str, Any]:
@@ -136,12 +137,13 @@ class Scored:
     def _by_cell(self, cells: dict[str, Any]) -> dict[str, Tensor]:
         places = []
         for name, values, edges in zip(cells["concepts"], cells["values"], cells["edges"]):
-            levels = Levels(self.space.decoders[name].concept, tuple(values), tuple(edges))
+            concept = self.space.decoders[name].concept if name in self.codes else self.data.concepts[name]
+            levels = Levels(concept, tuple(values), tuple(edges))
             places.append(levels.index(self.data.concepts[name], self.data.column(name)[self.rows]))
         grid = np.zeros([len(values) + 1 for values in cells["values"]], bool)  # the last is level -1: never seen
         grid[tuple(np.array(cells["seen"]).T)] = True
         seen = torch.from_numpy(grid[tuple(places)])
-        labeled = ~torch.stack([self.codes[name].isnan() for name in cells["concepts"]]).any(0)
+        labeled = torch.from_numpy(~np.isnan([self.data.column(name)[self.rows] for name in cells["concepts"]]).any(0))
         return {"seen": seen, "unseen": labeled & ~seen}
 
 

@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['FORMAT_VERSION', 'MODEL_FILES', 'ModelParts', 'to_safetensors', 'save_parts', 'load_parts']
 
-# %% ../../nbs/api/models/storage.ipynb #5180c1b1
+# %% ../../nbs/api/models/storage.ipynb #8ad1dc67
 import copy
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,11 +26,14 @@ from ..files import to_json, write_bytes
 from ..geometry.decoders import Decoder
 from ..geometry.pooling import OrthogonalPooling
 from .branch import Branch
+from .encoders.depths import DeepEncoder
 from .encoders.encoder import Encoder, build_network
 from .encoders.networks import Head
+from .repaired import RepairHead
+from .stacked import ModelEncoder, describe_branch
 
-# %% ../../nbs/api/models/storage.ipynb #c6fb3403
-FORMAT_VERSION = 1
+# %% ../../nbs/api/models/storage.ipynb #bcdbd938
+FORMAT_VERSION = 2
 MODEL_FILES = ("model.json", "model.safetensors")
 _INCOMING = "model.safetensors.new"
 _DECODER_TENSORS = ("weight", "bias", "centers")
@@ -53,7 +56,7 @@ def to_safetensors(tensors: dict[str, Tensor], metadata: dict[str, str] | None =
     plain = {key: value.detach().to("cpu", copy=True).contiguous() for key, value in tensors.items()}
     return safetensors.torch.save(plain, metadata)
 
-# %% ../../nbs/api/models/storage.ipynb #bf3120be
+# %% ../../nbs/api/models/storage.ipynb #090beb56
 def save_parts(parts: ModelParts, folder: Path) -> None:
     tensors = {"met": parts.met, **nn.ModuleList(parts.branches).state_dict(prefix="branches.")}
     concepts = []
@@ -66,7 +69,7 @@ def save_parts(parts: ModelParts, folder: Path) -> None:
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "orthogonal": parts.orthogonal,
         "concepts": concepts,
-        "branches": [_describe(branch) for branch in parts.branches],
+        "branches": [describe_branch(branch) for branch in parts.branches],
         "settings": parts.settings,
         "record": parts.record,
     }
@@ -87,18 +90,7 @@ def _settle(folder: Path) -> None:
     ):
         os.replace(incoming, folder / "model.safetensors")
 
-
-def _describe(branch: Branch) -> dict[str, Any]:
-    return {
-        "encoder": branch.encoder.recipe,
-        "preprocessing": asdict(branch.encoder.preprocessing),
-        "head": branch.head.arguments if branch.head else None,
-        "features": branch.pool.n_features,
-        "dims": branch.pool.dims,
-        "align": branch.pool.align,
-    }
-
-# %% ../../nbs/api/models/storage.ipynb #b330a7d6
+# %% ../../nbs/api/models/storage.ipynb #2bd14b6e
 def load_parts(folder: Path, encoder: nn.Module | Sequence[nn.Module] | None = None) -> ModelParts:
     if not (folder / "model.json").is_file():
         hint = (
@@ -130,24 +122,40 @@ def _tuples(entries: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in entries.items()}
 
 
+def _built(saved: dict[str, Any], own: Iterator[nn.Module]) -> Branch:
+    "A branch with fresh weights. `own` gives the user's modules, in order."
+    recipe, head = saved["encoder"], saved["head"]
+    if recipe["type"] == "model":
+        encoder: Encoder = ModelEncoder([_built(inner, own) for inner in recipe["branches"]])
+    else:
+        network = next(own) if recipe["type"] == "custom" else build_network(recipe)
+        kind = DeepEncoder if "depths" in recipe else Encoder
+        encoder = kind(network, recipe, Preprocessing(**_tuples(saved["preprocessing"])))
+    head = (RepairHead if "families" in head else Head)(**head) if head else None
+    return Branch(encoder, head, OrthogonalPooling(saved["features"], saved["dims"], saved["align"]))
+
+
+def _own_names(saved: dict[str, Any]) -> list[str]:
+    "Of the user's own modules in a branch."
+    recipe = saved["encoder"]
+    return [recipe["name"]] if recipe["type"] == "custom" else sum(map(_own_names, recipe.get("branches", [])), [])
+
+
 def _assemble(description: dict[str, Any], tensors: dict[str, Tensor], given: Any) -> ModelParts:
-    own = iter(_own_networks([branch["encoder"] for branch in description["branches"]], given))
+    own = iter(_own_networks(sum(map(_own_names, description["branches"]), []), given))
     branches = []
     for place, saved in enumerate(description["branches"]):
-        recipe, prefix = saved["encoder"], f"branches.{place}."
-        network = next(own) if recipe["type"] == "custom" else build_network(recipe)
-        encoder = Encoder(network, recipe, Preprocessing(**_tuples(saved["preprocessing"])))
-        pool = OrthogonalPooling(saved["features"], saved["dims"], saved["align"])
-        branches.append(Branch(encoder, Head(**saved["head"]) if saved["head"] else None, pool))
+        branches.append(_built(saved, own))
+        prefix = f"branches.{place}."
         try:
             branches[-1].load_state_dict(
                 {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
             )
         except RuntimeError as error:
-            if recipe["type"] != "custom":
+            if not (names := _own_names(saved)):
                 raise
             raise InputError(
-                f"The weights don't fit this encoder. Pass a {recipe['name']} built as in training. {error}"
+                f"The weights don't fit this encoder. Pass a {names[0]} built as in training. {error}"
             ) from None
     dims, decoders = {name: count for branch in branches for name, count in branch.pool.dims.items()}, {}
     for place, saved in enumerate(description["concepts"]):
@@ -164,8 +172,7 @@ def _assemble(description: dict[str, Any], tensors: dict[str, Tensor], given: An
     return ModelParts(branches, decoders, *described, tensors["met"])  # type: ignore[call-arg]
 
 
-def _own_networks(recipes: list[dict[str, Any]], given: Any) -> list[nn.Module]:
-    names = [recipe["name"] for recipe in recipes if recipe["type"] == "custom"]
+def _own_networks(names: list[str], given: Any) -> list[nn.Module]:
     if given is not None and not names:
         raise InputError("This model builds its own encoder. Leave encoder= out.")
     modules = list(given) if isinstance(given, list | tuple) else [given] * len(names)

@@ -24,7 +24,7 @@ _FIRST_WEIGHT = 3.0  # of all blocks together, where the search starts
 _STEPS, _RATE = 15, 0.4  # enough for a weight to fall to a 400th; more steps only fit the noise
 _EVENNESS = 0.01  # the penalty on the variance of the log weights
 
-# %% ../../../nbs/api/geometry/repair/depths.ipynb #23b85d59
+# %% ../../../nbs/api/geometry/repair/depths.ipynb #d2f330f2
 def block_weights(
     x: Tensor,  # (n, D), a few hundred rows
     blocks: Sequence[int],  # their widths
@@ -32,6 +32,7 @@ def block_weights(
     cells: Tensor,  # a number for each row's cell
     context: Tensor,  # (n, other concepts): levels, or -1
     loss: Callable[[Tensor], Tensor],  # of the left-out predictions
+    context_weight: float = CONTEXT_WEIGHT,
 ) -> Tensor:
     "The weight of each block's kernel that predicts left-out cells best."
     kernels = torch.stack([block @ block.T for block in x.double().split(list(blocks), 1)])
@@ -39,7 +40,7 @@ def block_weights(
     log_weights = torch.full((len(blocks),), _FIRST_WEIGHT / len(blocks), dtype=torch.float64).log().requires_grad_()
     optimizer = torch.optim.Adam([log_weights], _RATE)
     for _ in range(_STEPS):
-        kernel = torch.tensordot(log_weights.exp(), kernels, 1) + CONTEXT_WEIGHT * shared + 1  # 1 is the intercept
+        kernel = torch.tensordot(log_weights.exp(), kernels, 1) + context_weight * shared + 1  # 1 is the intercept
         optimizer.zero_grad()
         (loss(left_out(kernel, targets.double(), cells)) + _EVENNESS * log_weights.var(correction=0)).backward()
         optimizer.step()

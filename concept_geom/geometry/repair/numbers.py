@@ -21,7 +21,27 @@ def ridge(x: Tensor, targets: Tensor) -> Tensor:
         return x.T @ torch.linalg.solve((x @ x.T).double() + torch.eye(len(x)), targets.double()).float()
     return torch.linalg.solve((x.T @ x).double() + torch.eye(x.shape[1]), (x.T @ targets).double()).float()
 
-# %% ../../../nbs/api/geometry/repair/numbers.ipynb #07dbe6c3
+# %% ../../../nbs/api/geometry/repair/numbers.ipynb #0c4c5e9f
+def _regression(
+    x: Tensor, targets: Tensor, context: Tensor, emphasis: Tensor, context_weight: float
+) -> tuple[Tensor, Tensor]:
+    columns = [context_weight**0.5 * one_hot(own + 1)[:, 1:] for own in context.T if context_weight]
+    design = torch.cat([x * emphasis, *columns], 1)
+    vectors = ridge(design - design.mean(0), targets - targets.mean(0))[: x.shape[1]] * emphasis[:, None]
+    return vectors, targets.mean(0) - x.mean(0) @ vectors
+
+
+def _emphasis(x: Tensor, blocks: Sequence[int], targets: Tensor, context: Tensor, context_weight: float) -> Tensor:
+    def loss(predicted: Tensor) -> Tensor:
+        return mse_loss(predicted, targets.double()).log()
+
+    weights = block_weights(x, blocks, targets, torch.arange(len(x)), context, loss, context_weight)
+    return weights.sqrt().repeat_interleave(torch.tensor(list(blocks)))
+
+# %% ../../../nbs/api/geometry/repair/numbers.ipynb #a8309b87
+_FOLDS = 5
+
+
 def fit_number(
     x: Tensor,  # (n, D), standardized
     blocks: Sequence[int],
@@ -30,13 +50,21 @@ def fit_number(
     concept: int,
 ) -> tuple[Tensor, Tensor]:
     "The vectors (D, outputs) and the bias that read one number."
-    context = levels[:, torch.arange(levels.shape[1]) != concept]
-    rows = torch.randperm(len(x), generator=torch.Generator().manual_seed(0))[:MOST_ROWS]
-    cells = levels[rows].unique(dim=0, return_inverse=True)[1] if context.shape[1] else torch.arange(len(rows))
-    weights = block_weights(
-        x[rows], blocks, targets[rows], cells, context[rows], lambda left: mse_loss(left, targets[rows].double()).log()
-    )
-    emphasis = weights.sqrt().repeat_interleave(torch.tensor(list(blocks)))
-    design = torch.cat([x * emphasis, *(CONTEXT_WEIGHT**0.5 * one_hot(own + 1)[:, 1:] for own in context.T)], 1)
-    vectors = ridge(design - design.mean(0), targets - targets.mean(0))[: x.shape[1]] * emphasis[:, None]
-    return vectors, targets.mean(0) - x.mean(0) @ vectors
+    context, random = levels[:, torch.arange(levels.shape[1]) != concept], torch.Generator().manual_seed(0)
+    rows = torch.randperm(len(x), generator=random)[:MOST_ROWS]
+    cells = levels[rows].unique(dim=0, return_inverse=True)[1]
+    folds = torch.randperm(int(cells.max()) + 1, generator=random)[cells] % _FOLDS
+    options = {
+        weight: _emphasis(x[rows], blocks, targets[rows], context[rows], weight) for weight in (0, CONTEXT_WEIGHT)
+    }
+
+    def left_out_error(weight: float) -> float:
+        error = 0.0
+        for fold in folds.unique() if cells.any() else []:
+            kept, out = rows[folds != fold], rows[folds == fold]
+            vectors, bias = _regression(x[kept], targets[kept], context[kept], options[weight], weight)
+            error += (x[out] @ vectors + bias - targets[out]).square().sum().item()
+        return error
+
+    best = min(options, key=left_out_error)
+    return _regression(x, targets, context, options[best], best)

@@ -20,7 +20,7 @@ from .depths import depth_shares
 from .joint import Joint
 from .pool import guess_labels
 
-# %% ../../../nbs/api/geometry/repair/rule.ipynb #de5ac5f4
+# %% ../../../nbs/api/geometry/repair/rule.ipynb #82da3d0c
 class RepairRule(nn.Module):
     "Reads each concept's level from features."
 
@@ -40,7 +40,7 @@ class RepairRule(nn.Module):
         self.log_tables = nn.ParameterList(tables).requires_grad_(False)
 
     def standardized(self, features: Tensor) -> Tensor:
-        return ((features - self.mean) / self.scale).float()
+        return ((features - self.mean) / self.scale).to(self.vectors.dtype)
 
     def energies(self, x: Tensor) -> Sequence[Tensor]:
         "Of standardized features: (n, levels) for each concept."
