@@ -18,7 +18,7 @@ from concept_geom.data.inputs.images import Images
 from concept_geom.data.tables.table import write_table
 from concept_geom.files import settle, whole_result
 from concept_geom.models.encoders.encoder import make_encoder
-from concept_geom.runs import RUN_FILES
+from concept_geom.results import RUN_FILES
 from concept_geom.views.style import label_grid, plain, png
 
 LABELS = pd.DataFrame({"tone": ["dark", "light"] * 6})

@@ -14,7 +14,7 @@ import concept_geom as cg
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["supplied", "errors", "limits", "processes", "progress", "files", "concepts", "settings"]
-LAYERS += ["geometry", "data", "models", "training", "workflows", "views", "runs", "cli", "__main__"]
+LAYERS += ["geometry", "data", "models", "training", "workflows", "views", "results", "runs", "cli", "__main__"]
 
 
 def imports_by_module():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'keep_freed_memory', 'main']
 
-# %% ../../nbs/api/cli/app.ipynb #27ebeca9
+# %% ../../nbs/api/cli/app.ipynb #28050fe7
 import atexit
 import ctypes
 import errno
@@ -20,13 +20,13 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from . import auditing, shaping, studying, using
+from . import auditing, repairing, shaping, studying, using
 from .groups import with_groups
 from .printing import printable
 from ..errors import ConceptWarning, InputError, TrainingError
 from ..processes import rank, refuse_several
 
-# %% ../../nbs/api/cli/app.ipynb #fa16b544
+# %% ../../nbs/api/cli/app.ipynb #fd18758c
 app = typer.Typer(
     help="Shape, audit and repair latent spaces in which each concept has its own orthogonal axes.",
     no_args_is_help=True,
@@ -38,7 +38,7 @@ _command: Any
 for _command in (shaping.demo, shaping.train, using.evaluate, using.predict, using.embed, using.edit, shaping.extend):
     app.command()(with_groups(_command))
 app.command(context_settings={"allow_extra_args": True})(with_groups(auditing.audit))
-for _command in (studying.sweep, studying.reproduce, using.export, using.cache):
+for _command in (repairing.repair, studying.sweep, studying.reproduce, using.export, using.cache):
     app.command()(with_groups(_command))
 
 

@@ -12,11 +12,11 @@ from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-# %% ../../nbs/api/cli/groups.ipynb #96fa70aa
+# %% ../../nbs/api/cli/groups.ipynb #690c2061
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     "The command, with each parameter that is a dataclass replaced by that class's fields."
     declared = inspect.signature(command).parameters
-    groups = {name: own.annotation for name, own in declared.items() if is_dataclass(own.annotation)}
+    groups: dict[str, Any] = {name: own.annotation for name, own in declared.items() if is_dataclass(own.annotation)}
     flat = [own for name, own in declared.items() if name not in groups]
     for group in groups.values():
         flat += inspect.signature(group).parameters.values()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['demo', 'train', 'extend']
 
-# %% ../../nbs/api/cli/shaping.ipynb #7b5b16f0
+# %% ../../nbs/api/cli/shaping.ipynb #50ece9a3
 import json
 from collections.abc import Callable
 from functools import partial
@@ -23,6 +23,7 @@ from ..settings import Settings
 
 if TYPE_CHECKING:
     from concept_geom.data.dataset import ConceptData
+    from concept_geom.models.concept_model import ConceptModel
 
 # %% ../../nbs/api/cli/shaping.ipynb #65d5c932
 def _checked(
@@ -50,7 +51,7 @@ def _print_run(out: Path, as_json: bool) -> None:
     metrics = json.loads((out / "metrics.json").read_bytes())
     print_result(metrics, as_json, score_tables(metrics), f"Report: {(out / 'report.html').absolute()}")
 
-# %% ../../nbs/api/cli/shaping.ipynb #f86df2f0
+# %% ../../nbs/api/cli/shaping.ipynb #214d0170
 def demo(
     out: Annotated[
         Path | None, typer.Option(help="The folder to write; by default a new one in runs/.", metavar="DIR")
@@ -85,7 +86,8 @@ def train(
     as_json: flag.AsJson = False,
 ) -> None:
     "Train a model in which each concept has its own orthogonal axes."
-    from concept_geom.runs import check_run_folder, run_job
+    from concept_geom.results import check_run_folder
+    from concept_geom.runs import run_job
     from concept_geom.workflows.fit import fit_job
 
     check_run_folder(out, resume, overwrite)
@@ -94,7 +96,19 @@ def train(
     run_job(fit_job(rows_read, settings), out, resume, overwrite)
     _print_run(out, as_json)
 
+# %% ../../nbs/api/cli/shaping.ipynb #18f9b2e9
+def _add_classes(model: "ConceptModel", data: str, names: list[str], reading: flag.Input, out: Path) -> None:
+    "Without names, every concept of the model that the data has is read. Each is read as the model has it."
+    from concept_geom.data.reading import read_for
+    from concept_geom.results import write_run
+    from concept_geom.workflows.repair.growing import add_classes, known_specs
 
+    specs = [spec for spec in known_specs(model) if not names or ConceptSpec.parse(spec).name in names]
+    rows_read = read_for("any" if names else "evaluate", data, specs, reading.options())
+    rows_read.split[:] = "train" if rows_read.given_split is None else rows_read.given_split
+    write_run(add_classes(model, rows_read), rows_read, out)
+
+# %% ../../nbs/api/cli/shaping.ipynb #b22a3840
 def extend(
     run: flag.Run,
     data: flag.Data,
@@ -110,14 +124,27 @@ def extend(
     overwrite: flag.Overwrite = False,
     as_json: flag.AsJson = False,
 ) -> None:
-    "Add concepts to a trained model, from their labels alone."
+    "Add concepts to a model, or new classes to a concept that it has."
     if out.resolve() == run.resolve():
         raise InputError("extend never changes the old RUN. Give --out another folder.")
+    from concept_geom.data.named.catalog import named_data
+    from concept_geom.data.tables.patterns import Pattern, is_pattern
     from concept_geom.models.concept_model import load
-    from concept_geom.runs import check_run_folder, run_job
-    from concept_geom.workflows.extend import extend_job
+    from concept_geom.models.devices import pick_device
+    from concept_geom.results import check_run_folder
+    from concept_geom.workflows.repair.growing import known_names
 
     check_run_folder(out, resume, overwrite)
-    rows_read, settings = _checked(data, concepts, reading, partial(training.settings, shaping))
-    run_job(extend_job(load(run, settings.device), rows_read, strategy, settings), out, resume, overwrite)
+    model, names = load(run, training.device), [ConceptSpec.parse(text).name for text in concepts or []]
+    names = names or (list(Pattern.parse(data).names) if is_pattern(data) else [])
+    if set(names) <= set(known_names(model)) and (names or not named_data(data)):
+        _add_classes(model, data, names, reading, out)
+    else:
+        from concept_geom.runs import run_job
+        from concept_geom.workflows.extend import extend_job
+
+        rows_read, settings = _checked(data, concepts, reading, partial(training.settings, shaping))
+        run_job(
+            extend_job(model.to(pick_device(settings.device)), rows_read, strategy, settings), out, resume, overwrite
+        )
     _print_run(out, as_json)

@@ -21,7 +21,7 @@ from ..files import refuse_existing, write_bytes
 if TYPE_CHECKING:
     import pandas as pd
 
-# %% ../../nbs/api/cli/using.ipynb #7373143d
+# %% ../../nbs/api/cli/using.ipynb #862bf837
 _Sources = Annotated[
     list[str] | None, typer.Argument(help="A table, images, or a folder.", metavar="DATA | IMAGE... | FOLDER")
 ]
@@ -52,10 +52,11 @@ def evaluate(
     from concept_geom.data.reading import read_for
     from concept_geom.models.concept_model import load
     from concept_geom.views.report import score_tables
+    from concept_geom.workflows.repair.growing import known_specs
 
     model = load(run, device)
     options = reading.options(model.parts.settings.get("seed") if seed is None else seed)
-    metrics = model.evaluate(read_for("evaluate", data, [c.spec for c in model.concepts.values()], options))
+    metrics = model.evaluate(read_for("evaluate", data, known_specs(model), options))
     print_result(metrics, as_json, score_tables(metrics))
 
 
@@ -64,6 +65,12 @@ def predict(
     reading: flag.Input,
     sources: _Sources = None,
     out: _MaybeOut = None,
+    unknown: Annotated[
+        float | None,
+        typer.Option(
+            help="Flag classes that the model has never met, and at most this share of known rows.", metavar="RATE"
+        ),
+    ] = None,
     seed: flag.Seed = None,
     device: flag.Device = None,
     overwrite: flag.Overwrite = False,
@@ -76,7 +83,7 @@ def predict(
     from concept_geom.workflows.applying import predictions
 
     refuse_existing([out] if out else [], overwrite)
-    table = predictions(load(run, device), read_unlabeled(sources or [], reading.options(seed)))
+    table = predictions(load(run, device), read_unlabeled(sources or [], reading.options(seed)), unknown)
     if out is None:
         return _print_frame("predictions", table, as_json, {})
     write_table(table, out)
@@ -119,6 +126,9 @@ def edit(
     to_set: Annotated[list[str] | None, typer.Option("--set", help="Set a concept.", metavar="NAME=LABEL")] = None,
     shift: Annotated[list[str] | None, typer.Option(help="Add to a number.", metavar="NAME=AMOUNT")] = None,
     only: Annotated[list[str] | None, typer.Option(help="Compare in this concept only.", metavar="NAME")] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(help="Search only the gallery's rows with this label.", metavar="NAME=LABEL")
+    ] = None,
     k: Annotated[int, typer.Option("-k", help="How many matches.", min=1, max=100)] = 5,
     out: _MaybeOut = None,
     device: flag.Device = None,
@@ -142,7 +152,8 @@ def edit(
     original = applying.query_inputs(query, rows_read)
     features = model.embed(original)
     edited = model.shift(model.edit(features, labels), amounts)
-    found = applying.matches(model, edited, rows_read, k, only or None)
+    kept = applying.gallery_mask(model, gallery, flag.assignments("where", where), reading.options()) if where else None
+    found = applying.matches(model, edited, rows_read, k, only or None, kept)
     before, after = (model.decode(f).to_dict("records")[0] for f in (features, edited))
     captions = match_captions(before, after, found.iloc[:, -len(before) :])
     if out:

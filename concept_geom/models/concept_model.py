@@ -40,7 +40,7 @@ from .searching import item_coordinates, rows_where
 from .storage import MODEL_FILES, ModelParts, load_parts, save_parts
 from ..supplied import SUPPLIED
 
-# %% ../../nbs/api/models/concept_model.ipynb #85f54af7
+# %% ../../nbs/api/models/concept_model.ipynb #0d5276d7
 Features = Tensor | np.ndarray  # (n, D), or (D,) for one
 
 
@@ -336,7 +336,7 @@ class ConceptModel(nn.Module):
         return export_onnx(self.parts, Path(path).expanduser(), overwrite)
 
     def extend(self, data: ConceptData, strategy: str = "branch", **settings: Any) -> "ConceptModel":
-        "A new model that has `data`'s concepts too. This one stays as it is."
+        "A new model that has `data`'s concepts, or their new classes, too. This one stays as it is."
         return SUPPLIED["extend"](self, data, strategy, **settings)
 
     def _repr_html_(self) -> str:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Card', 'label_lines', 'labels_of', 'row_cards', 'data_display', 'model_display']
 
-# %% ../../nbs/api/views/displays.ipynb #060b3fcf
+# %% ../../nbs/api/views/displays.ipynb #3c577dfd
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -16,9 +16,10 @@ from ..concepts import Concept
 from ..data.dataset import ConceptData
 from ..errors import listing
 from ..models.concept_model import ConceptModel
+from .repair import repair_lines, repair_tables
 from .style import data_uri, number, render, word
 
-# %% ../../nbs/api/views/displays.ipynb #71546eaf
+# %% ../../nbs/api/views/displays.ipynb #c7aea92f
 Card = tuple[str | None, list[str]]  # a picture's address, and the lines below it
 
 
@@ -61,7 +62,7 @@ def data_display(data: ConceptData) -> str:
 
 def model_display(model: ConceptModel) -> str:
     record, rows = model.parts.record, [["concept", "kind", "values", "axes", "encoder", "in validation"]]
-    history = record.get("history", [])
+    history, repair = record.get("history", []), record.get("repair")
     kept: dict[str, Any] = next((row for row in history if row["epoch"] == record["selection"]["epoch"]), {})
     for place, branch in enumerate(model.parts.branches, 1):
         encoder = branch.encoder.recipe["name"] + f", branch {place}" * (len(model.branches) > 1)
@@ -74,8 +75,9 @@ def model_display(model: ConceptModel) -> str:
             )
     shape = " × ".join(map(str, model.preprocessing.shape))
     return render(
-        "<p><b>{{ heading }}</b></p>{{ table(rows) }}{% for note in notes %}<p>{{ note }}</p>{% endfor %}",
+        "<p><b>{{ heading }}</b></p>{% for rows in tables %}{{ table(rows) }}{% endfor %}"
+        "{% for note in notes %}<p>{{ note }}</p>{% endfor %}",
         heading=f"ConceptModel: {model.preprocessing.input} of {shape} to {len(model.mean):,} features",
-        rows=rows,
-        notes=record.get("notes", []),
+        tables=[rows if history else [row[:-1] for row in rows], *(repair_tables(repair).values() if repair else [])],
+        notes=[*(repair_lines(repair) if repair else []), *record.get("notes", [])],
     )

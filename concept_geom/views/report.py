@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['score_tables', 'model_report']
 
-# %% ../../nbs/api/views/report.ipynb #cf9b415c
+# %% ../../nbs/api/views/report.ipynb #c56789fb
 from functools import partial
 from typing import Any
 
@@ -15,9 +15,10 @@ from ..geometry.metrics import errors
 from ..models.concept_model import ConceptModel
 from ..models.scoring import Scored
 from .plots import plot_coefficients, plot_confusion, plot_errors, plot_history
+from .repair import repair_lines, repair_tables
 from .style import Rows, data_uri, number, png, render
 
-# %% ../../nbs/api/views/report.ipynb #3c04fea1
+# %% ../../nbs/api/views/report.ipynb #f3e83e9a
 _SCORES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced",
@@ -31,6 +32,8 @@ _SCORES = {
 
 def score_tables(metrics: dict[str, Any]) -> dict[str, Rows]:
     "The tables of a `metrics.json`, by caption."
+    if "concepts" not in metrics:
+        return {}
     parts = {f"Scores on {metrics['rows']:,} {metrics['split']} rows": metrics}
     parts |= {f"Of these, {metrics[p]['rows']:,} in {p} cells": metrics[p] for p in ("seen", "unseen") if p in metrics}
     tables = {}
@@ -52,15 +55,18 @@ def score_tables(metrics: dict[str, Any]) -> dict[str, Rows]:
         tables["Each concept's transforms"] = [["concept", "ignores", "moves with", "source"], *body]
     return tables
 
-# %% ../../nbs/api/views/report.ipynb #493f20d1
+# %% ../../nbs/api/views/report.ipynb #d8ce267c
 _BODY = """
 <p>{{ source }}</p>
 {% for note in notes %}<p class="note">{{ note }}</p>{% endfor %}
+{% for caption, rows in repair.items() %}<h3>{{ caption }}</h3>{{ table(rows) }}
+{% if loop.first %}{% for line in repair_lines %}<p class="small">{{ line }}</p>{% endfor %}{% endif %}{% endfor %}
 {% for caption, rows in tables.items() %}<h3>{{ caption }}</h3>{{ table(rows) }}{% endfor %}
+{% if tables %}
 <p class="small">MAE is in the label's own unit. V is how well k-means on the concept's axes finds its classes, and
 Spearman how well distances on them rank distances between labels; 1 is best. <b>sim</b> is the cosine between a
 feature edited to another row's labels and that row's own; <b>sim_centered</b> is the same without the mean, and
-<b>sim_control</b> is what no edit scores.</p>
+<b>sim_control</b> is what no edit scores.</p>{% endif %}
 {% for path, reason in reasons.items() %}<p class="small">No {{ path }}: {{ reason }}.</p>{% endfor %}
 {% for concept in concepts %}
 <h2>{{ concept.name }}</h2><p>{{ concept.description }}</p>
@@ -128,19 +134,22 @@ def _training_plots(history: pd.DataFrame) -> dict[str, str]:
     return {label: data_uri(png(partial(plot_history, history, end, label), (5, 3.2))) for end, label in lines.items()}
 
 
-def model_report(model: ConceptModel, scored: Scored, metrics: dict[str, Any]) -> str:
+def model_report(model: ConceptModel, scored: Scored | None, metrics: dict[str, Any]) -> str:
     "The page, as text."
-    skipped = [f"Skipped {len(scored.data.skipped):,} rows:\n" + "\n".join(scored.data.skipped[:50])]
+    skipped = metrics.get("skipped", [])
+    skipped = [f"Skipped {len(skipped):,} rows:\n" + "\n".join(skipped[:50])] if skipped else []
     chosen = {name: value for name, value in model.parts.settings.items() if value not in (None, {})}
     chosen["encoder"] = ", ".join(branch.encoder.recipe["name"] for branch in model.parts.branches)
     return render(
         _BODY,
         "Concept model of " + ", ".join(model.concepts),
-        source=repr(scored.data).partition("\n")[0],
-        notes=metrics.get("notes", []) + skipped * bool(scored.data.skipped),
+        source=repr(scored.data).partition("\n")[0] if scored else "Every row was used, so there are no test rows.",
+        notes=metrics.get("notes", []) + skipped,
+        repair=repair_tables(metrics["repair"]) if "repair" in metrics else {},
+        repair_lines=repair_lines(metrics["repair"]) if "repair" in metrics else [],
         tables=score_tables(metrics),
-        reasons=metrics["reasons"],
-        concepts=[_concept_section(scored, name) for name in scored.codes],
+        reasons=metrics.get("reasons", {}),
+        concepts=[_concept_section(scored, name) for name in scored.codes] if scored else [],
         training=_training_plots(model.history),
         selection=f"Epoch {metrics['selection']['epoch']} was kept." if "selection" in metrics else "",
         settings=[["setting", "value"], *([name, str(value)] for name, value in chosen.items())],

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['extend_job', 'extend']
 
-# %% ../../nbs/api/workflows/extend.ipynb #30860403
+# %% ../../nbs/api/workflows/extend.ipynb #d4d08950
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,12 +22,14 @@ from ..geometry.metrics import errors
 from ..models.concept_model import ConceptModel
 from ..models.encoders.features import weights_digest
 from ..models.finishing import joined
+from ..models.repaired import RepairHead
 from ..models.storage import ModelParts
 from ..settings import Settings
 from ..training.continual import finetuning_learner
 from ..training.learner import ConceptLearner
 from ..training.plan import Plan, make_plan, method_of
 from .fit import Job
+from .repair.growing import add_classes, known_names
 
 # %% ../../nbs/api/workflows/extend.ipynb #0ee857bc
 def extend_job(
@@ -43,19 +45,21 @@ def extend_job(
     start = {"strategy": strategy, "the extended model": weights_digest(model)}
     return Job(plan, cbs, learner, partial(_joined_with, model, plan, strategy), start)
 
-# %% ../../nbs/api/workflows/extend.ipynb #f54c25a4
+# %% ../../nbs/api/workflows/extend.ipynb #5d6d3790
 def _problems(model: ConceptModel, data: ConceptData, strategy: str, settings: Settings) -> Problems:
     problems = Problems()
     if strategy not in ("branch", "finetune"):
         problems.append(unknown("strategy", strategy, ["branch", "finetune"]))
     if taken := [name for name in data.concepts if name in model.concepts]:
-        problems.append(f"The model already has {listing(taken)}. Name only the new concepts.")
+        problems.append(f"The model already has {listing(taken)}. Add new concepts and new classes in separate steps.")
     if settings.encoder != "auto" or settings.size or settings.freeze:
         problems.append("extend goes on from the model's own encoder and size. Leave out encoder, size and freeze.")
     method = method_of(settings)
     shares_axes = method.network.orthogonal and not method.branch_per_concept
     if strategy == "finetune" and not (shares_axes and model.parts.orthogonal):
         problems.append("Fine-tuning adds orthogonal axes to orthogonal ones, by expansion. Use --strategy branch.")
+    if strategy == "finetune" and isinstance(model.parts.branches[-1].head, RepairHead):
+        problems.append("A repaired model has no network to fine-tune. Use --strategy branch.")
     with problems.gather():
         data.inputs.reader(model.preprocessing)
     return problems
@@ -70,7 +74,7 @@ def _split_like_before(data: ConceptData, model: ConceptModel, seed: int) -> Con
     split = completed_split(np.where(met, "train", "test").astype("U6"), np.arange(len(data)), classes, seed)
     return replace(data, split=split)
 
-# %% ../../nbs/api/workflows/extend.ipynb #62cf992e
+# %% ../../nbs/api/workflows/extend.ipynb #3bad8d75
 def _joined_with(old: ConceptModel, plan: Plan, strategy: str, new: ModelParts) -> ModelParts:
     before = copy.deepcopy(old.parts)
     kept = before.branches[:-1] if strategy == "finetune" else before.branches
@@ -78,8 +82,8 @@ def _joined_with(old: ConceptModel, plan: Plan, strategy: str, new: ModelParts) 
         *before.record.get("earlier", []),
         {"settings": before.settings, "history": before.record.get("history")},
     ]
-    record = {key: before.record[key] for key in ("cells",) if key in before.record} | new.record
-    for key in ("invariances", "scored_dims"):
+    record = {key: before.record[key] for key in ("cells", "nuisances") if key in before.record} | new.record
+    for key in ("invariances", "scored_dims", "familiar"):
         if by_concept := before.record.get(key, {}) | new.record.get(key, {}):
             record[key] = by_concept
     parts = ModelParts(
@@ -103,9 +107,12 @@ def _movement(old: ConceptModel, new: ConceptModel, data: ConceptData) -> dict[s
         moved[name] = {"share_changed" if decoder.concept.categorical else "mean_change": change.mean().item()}
     return moved
 
-# %% ../../nbs/api/workflows/extend.ipynb #3cdee794
+# %% ../../nbs/api/workflows/extend.ipynb #353d85ea
 def extend(
     model: ConceptModel, data: ConceptData, strategy: str = "branch", cbs: Sequence[Any] = (), **options: Any
 ) -> ConceptModel:
-    "A new model that has `data`'s concepts too."
-    return extend_job(model, data, strategy, Settings.of(options.pop("settings", None), **options), cbs).run()
+    "A new model that has `data`'s concepts too; or, if it has them all, their new classes."
+    settings = Settings.of(options.pop("settings", None), **options)
+    if isinstance(data, ConceptData) and set(data.concepts) <= set(known_names(model)):
+        return add_classes(model, data)
+    return extend_job(model, data, strategy, settings, cbs).run()

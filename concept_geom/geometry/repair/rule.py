@@ -86,7 +86,7 @@ def _mutual_information(pairs: Tensor) -> float:
         entropies.append(torch.special.entr(values.unique(return_counts=True)[1] / len(values)).sum().item())
     return entropies[0] + entropies[1] - entropies[2]
 
-# %% ../../../nbs/api/geometry/repair/rule.ipynb #3e00ecf6
+# %% ../../../nbs/api/geometry/repair/rule.ipynb #ab176f7c
 @dataclass(frozen=True)
 class Examples:
     x: Tensor  # standardized features
@@ -96,6 +96,9 @@ class Examples:
 
     def __getitem__(self, rows: Tensor) -> "Examples":
         return Examples(self.x[rows], self.levels[rows], self.weights[rows], self.given[rows])
+
+    def __add__(self, other: "Examples") -> "Examples":
+        return Examples(*map(torch.cat, zip(vars(self).values(), vars(other).values())))
 
     @classmethod
     def of(cls, x: Tensor, levels: Tensor) -> "Examples":

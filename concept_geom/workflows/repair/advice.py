@@ -32,8 +32,9 @@ def separate_groups_note(problem: Problem) -> list[str]:
     )
     return [bullets(heading, lines, most=8)] if len(lines) > 1 else []
 
-# %% ../../../nbs/api/workflows/repair/advice.ipynb #2846e00d
-_WEAK = 0.3  # the share of a blind guess's error that is left
+# %% ../../../nbs/api/workflows/repair/advice.ipynb #e139fe76
+_WEAK = 0.3  # the share of a blind guess's mistakes that is left
+_WEAK_NUMBER = 0.5  # and of its mean error, of which even a good reading keeps some
 
 
 def beyond_features(summary: dict[str, Any], inputs: str) -> tuple[list[str], list[str]]:
@@ -43,7 +44,7 @@ def beyond_features(summary: dict[str, Any], inputs: str) -> tuple[list[str], li
     for name, own in summary[part]["concepts"].items() if summary[part] else []:
         if own["score"] == "accuracy" and 1 - own["repaired"] > _WEAK * (1 - own["blind"]):
             weak[name] = f"{name!r} ({own['repaired']:.0%} right on {part} cells)"
-        elif own["score"] == "mae" and own["repaired"] > _WEAK * own["blind"]:
+        elif own["score"] == "mae" and own["repaired"] > _WEAK_NUMBER * own["blind"]:
             weak[name] = f"{name!r} (a mean error of {own['repaired']:.3g} on {part} cells)"
     training = "train with --method separate" if inputs == "images" else "train on the images with --method separate"
     advice = f"Label more cells, try another encoder, or {training}."

@@ -76,18 +76,17 @@ class HeldOut:
         "A mask of the fully labeled rows in seen, or in unseen cells."
         return ~self.codes.isnan().any(1) & (self.seen == (name == "seen"))
 
-# %% ../../../nbs/api/workflows/repair/checking.ipynb #aa39ddc4
+# %% ../../../nbs/api/workflows/repair/checking.ipynb #2ae88d43
 _FOLDS = 4
 _ROW_SHARE = 1 / 8  # that a fold hides of the cells that stay
 _ENOUGH_ROWS = 1500  # to know an accuracy within about a point
 
 
-def _hidden_rows(levels: np.ndarray, seed: int) -> Iterator[np.ndarray]:
+def _hidden_rows(levels: np.ndarray, complete: bool, seed: int) -> Iterator[np.ndarray]:
     "A mask for each fold."
     whole, labeled = np.flatnonzero((levels >= 0).all(1)), np.flatnonzero((levels >= 0).any(1))
     cells, places = cell_numbers(levels[whole])
-    thin = len(cells) < math.prod((levels.max(0) + 1).tolist())
-    folds = cell_folds(cells, 2 * _FOLDS, seed) if thin else []
+    folds = [] if complete else cell_folds(cells, 2 * _FOLDS, seed)
     shares = np.array_split(np.random.default_rng(seed).permutation(labeled), round(1 / _ROW_SHARE))
     for number, share in enumerate(shares[:_FOLDS]):
         hidden = np.zeros(len(levels), bool)
@@ -98,11 +97,12 @@ def _hidden_rows(levels: np.ndarray, seed: int) -> Iterator[np.ndarray]:
         if hidden.any():
             yield hidden
 
-# %% ../../../nbs/api/workflows/repair/checking.ipynb #04cc4919
+# %% ../../../nbs/api/workflows/repair/checking.ipynb #5dd7ea20
 def cross_validate(problem: Problem, seed: int = 0) -> HeldOut | None:
     "None if no row can be spared."
     total, rows = None, problem.rows
-    for hidden in map(torch.from_numpy, track(list(_hidden_rows(rows.levels.numpy(), seed)), "Cross-validating")):
+    folds = list(_hidden_rows(rows.levels.numpy(), problem.complete, seed))
+    for hidden in map(torch.from_numpy, track(folds, "Cross-validating")):
         head = fit_head(problem, ~hidden)
         fold = HeldOut.of(problem, head, ~hidden, rows.x[hidden], problem.codes[hidden], rows.levels[hidden])
         total = fold if total is None else total + fold

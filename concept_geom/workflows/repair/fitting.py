@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['level_table', 'Problem', 'finished_head', 'fit_head', 'centered_pool', 'readout']
 
-# %% ../../../nbs/api/workflows/repair/fitting.ipynb #56351995
+# %% ../../../nbs/api/workflows/repair/fitting.ipynb #70c50985
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -40,7 +41,7 @@ def level_table(concepts: Sequence[Concept], codes: np.ndarray) -> np.ndarray:
     check_limit("levels in a repair", int((levels.max(0) + 1).sum()), "The data", "Merge rare classes.")
     return levels
 
-# %% ../../../nbs/api/workflows/repair/fitting.ipynb #4974726f
+# %% ../../../nbs/api/workflows/repair/fitting.ipynb #cd7ef369
 @dataclass(frozen=True)
 class Problem:
     concepts: Sequence[Concept]
@@ -68,6 +69,11 @@ class Problem:
     def shown(self) -> dict[int, Concept]:
         "The concepts that the model reads, by their place."
         return {place: concept for place, concept in enumerate(self.concepts) if self.kinds[place] != "nuisance"}
+
+    @property
+    def complete(self) -> bool:
+        "Whether every combination has a fully labeled row."
+        return len(self.rows.levels[self.rows.given.all(1)].unique(dim=0)) == math.prod(self.blank.sizes)
 
     def unit(self, place: int) -> tuple[float, float]:
         "What standardizes a continuous concept."

@@ -136,7 +136,7 @@ def repair(
         Settings(size=size, seed=seed, seen_per_value=seen_per_value, device=device),
     )[0]
 
-# %% ../../../nbs/api/workflows/repair/repairing.ipynb #5e388bf9
+# %% ../../../nbs/api/workflows/repair/repairing.ipynb #dfa093dc
 def repaired(
     data: ConceptData, choice: Any, model: Any, unlabeled: Any, target: str | None, settings: Settings
 ) -> tuple[ConceptModel, ConceptData]:
@@ -163,6 +163,7 @@ def repaired(
     witnesses = {"test rows": _on_test_rows(data, vectors, problem, head, settings.seed), "cross-validation": left_out}
     summary = compare(problem, axes, decoders, witnesses)
     summary |= {"labeled": labeled, "unlabeled": guessed}
+    summary["complete"] = problem.complete
     summary |= {"depths": _depth_shares(encoder, problem.concepts, head.rule.shares)}
 
     summary["weak"], shortfall = beyond_features(summary, data.inputs.kind)
