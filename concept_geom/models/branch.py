@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['Branch', 'joint_space']
 
-# %% ../../nbs/api/models/branch.ipynb #7a6efc76
+# %% ../../nbs/api/models/branch.ipynb #c486c065
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from ..data.inputs.base import Inputs, Reader
-from ..data.inputs.cache import lookup
+from ..data.inputs.pixels import Preprocessing
+from ..data.inputs.row_cache import RowCache
 from ..geometry.decoders import Decoder
 from ..geometry.pooling import OrthogonalPooling
 from ..geometry.space import ConceptSpace
@@ -21,7 +22,7 @@ from .encoders.features import features_key
 from .encoders.networks import Head
 from .repaired import RepairHead
 
-# %% ../../nbs/api/models/branch.ipynb #e2c079bf
+# %% ../../nbs/api/models/branch.ipynb #1e84fd3d
 class Branch(nn.Module):
     "Turns a batch into features. Behind a head, the encoder is frozen."
 
@@ -38,8 +39,10 @@ class Branch(nn.Module):
         "Reads a frozen encoder's features of a data set, if training has left them in the cache."
         if self.head is None or inputs.kind == "vectors" or "hashes" not in vars(inputs):
             return None
-        kept = lookup(features_key(self.encoder, self.encoder.preprocessing, inputs))
-        return None if kept is None else lambda rows: torch.from_numpy(kept[rows])
+        cache = RowCache(features_key(self.encoder, self.encoder.preprocessing, inputs), inputs.hashes)
+        if len(cache.missing()) or not len(inputs):
+            return None
+        return (kept := cache.vectors()).reader(Preprocessing("vectors", kept.shape))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.encoder(x) if self.head is None else self.head(self.encoder(x))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['batch_rows', 'device_of', 'feature_batches', 'weights_digest', 'features_key', 'cached_features']
 
-# %% ../../../nbs/api/models/encoders/features.ipynb #3fc5ec41
+# %% ../../../nbs/api/models/encoders/features.ipynb #917a0532
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -13,9 +13,10 @@ import torch
 from torch import Tensor, nn
 
 from ...data.inputs.base import Inputs, Reader, chunks
-from ...data.inputs.cache import cached, digest
+from ...data.inputs.cache import digest
 from ...data.inputs.embeddings import Vectors
 from ...data.inputs.pixels import Preprocessing
+from ...data.inputs.row_cache import cached_rows
 from ...errors import InputError
 from ..devices import evaluating
 from ...progress import track
@@ -41,7 +42,7 @@ def feature_batches(
             features = (forward or module)(reader(batch).to(device))
         yield features
 
-# %% ../../../nbs/api/models/encoders/features.ipynb #6d620adf
+# %% ../../../nbs/api/models/encoders/features.ipynb #53799d63
 def weights_digest(module: nn.Module) -> str:
     tensors = module.state_dict().values()
     return digest(*(tensor.detach().cpu().flatten().view(torch.uint8).numpy() for tensor in tensors))
@@ -52,17 +53,18 @@ def features_key(module: nn.Module, preprocessing: Preprocessing, inputs: Inputs
         noise = torch.rand(2, *preprocessing.shape, generator=torch.Generator().manual_seed(0))
         answer = module(noise.to(device_of(module)))
     sketch = answer[:, :16].bfloat16().tolist()  # coarse, so that rounding changes nothing
-    return digest("features 1", inputs.hashes, preprocessing, weights_digest(module), answer.shape, sketch)
+    return digest("features 2", inputs.pixel_range, preprocessing, weights_digest(module), answer.shape, sketch)
 
 
 def cached_features(module: nn.Module, preprocessing: Preprocessing, inputs: Inputs) -> Vectors:
     "Every row's features, computed once."
     device, reader = device_of(module), inputs.reader(preprocessing)
 
-    def batches() -> Iterator[np.ndarray]:
-        for features in feature_batches(module, reader, np.arange(len(inputs)), batch_rows(preprocessing, device)):
+    def batches(rows: np.ndarray) -> Iterator[np.ndarray]:
+        for features in feature_batches(module, reader, rows, batch_rows(preprocessing, device)):
             if not features.isfinite().all():
                 raise InputError("The encoder gives features that aren't finite. Check its weights.")
             yield features.cpu().numpy()
 
-    return Vectors(cached(features_key(module, preprocessing, inputs), len(inputs), batches), inputs.names)
+    kept = cached_rows(features_key(module, preprocessing, inputs), inputs.hashes, batches)
+    return Vectors(kept.matrix, inputs.names, kept.rows)
