@@ -19,8 +19,8 @@ from ..concepts import label_key
 from ..errors import InputError, unknown
 from ..geometry.space import ConceptSpace
 
-# %% ../../nbs/api/models/searching.ipynb #a6f9d0d2
-_REST_WEIGHT = 0.4  # another class is √2 away, and an unrelated rest 0.4 √2
+# %% ../../nbs/api/models/searching.ipynb #ccc7eb56
+_REST_WEIGHT = 0.5  # an unrelated rest is half as far as another class; more buys variety with wrong labels
 _NUMBER_WEIGHT = 3.0  # half a spread of a number counts like another class
 
 
