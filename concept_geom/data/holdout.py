@@ -18,7 +18,7 @@ from .dataset import ConceptData
 from .inputs.images import Images
 from ..errors import listing, warn
 
-# %% ../../nbs/api/data/holdout.ipynb #003d26c9
+# %% ../../nbs/api/data/holdout.ipynb #12be891a
 def hold_out(
     data: ConceptData,
     seen_per_value: int | None = None,
@@ -38,9 +38,10 @@ def hold_out(
             f"{pair[1].name!r}, so it may read one off the other and fail on the rest. {advice}"
         )
     for name, concept in data.trained_concepts().items():
-        if strangers := [
-            label for label in data.concepts[name].classes if concept.classes and concept.index(label) < 0
-        ]:
+        present = (
+            data.concepts[name].narrowed(data.column(name)).classes
+        )  # a subset keeps classes that it has no row of
+        if strangers := [label for label in present if concept.classes and concept.index(label) < 0]:
             notes.append(f"No training row has the {name} {listing(strangers)}. Their rows will count as wrong.")
     if not len(data.rows("test")) and data.given_split is None:
         notes.append("No test row could be set aside without taking a class out of training. Is --group a concept?")
