@@ -46,9 +46,9 @@ bench: $(VENV)/.installed-dev
 floors_of = $$(sed -n '/^$(1) =/,/^[a-z[]/s/^  *\([^ ]*\)>=\([0-9.]*\).*/\1==\2/p' settings.ini)
 floors:
 	$(PYTHON) -m venv $(FLOORS)
-	$(FLOORS)/bin/pip install --quiet pytest hypothesis $(foreach group,install hf baselines datasets,$(call floors_of,$(group)))
+	$(FLOORS)/bin/pip install --quiet pytest hypothesis $(foreach group,install baselines datasets,$(call floors_of,$(group)))
 	$(FLOORS)/bin/python -m concept_geom train --help >/dev/null
-	$(FLOORS)/bin/python -m pytest -q tests/test_hazards_*.py tests/test_baselines.py tests/test_data_sets.py -k 'not naflex'
+	$(FLOORS)/bin/python -m pytest -q tests/test_hazards_*.py tests/test_baselines.py tests/test_data_sets.py tests/test_repair.py -k 'not naflex and not onnx'
 	$(FLOORS)/bin/pip install --quiet $(call floors_of,onnx) $$(echo $(call floors_of,install) | grep -o "numpy[^ ]*")
 	$(FLOORS)/bin/python -m pytest -q tests/test_saved_models.py
 
@@ -62,5 +62,5 @@ $(VENV)/.installed: settings.ini | $(VENV)/bin/pip
 	touch $@
 
 $(VENV)/.installed-dev: settings.ini | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --quiet $(PIP_FLAGS) --editable '.[hf,onnx,baselines,datasets,dev]'
+	$(VENV)/bin/pip install --quiet $(PIP_FLAGS) --editable '.[onnx,baselines,datasets,dev]'
 	touch $@ $(VENV)/.installed

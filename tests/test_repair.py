@@ -4,7 +4,6 @@ import json
 import shlex
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 import torch
@@ -191,6 +190,8 @@ def test_bad_input_is_refused_and_nothing_is_written(cli, tmp_path, flags, cause
 
 
 def test_images_through_a_transformer_to_onnx(cli, photos, tmp_path):
+    import onnxruntime  # `make floors` runs the other tests without it
+
     torch.manual_seed(0)
     config = transformers.Dinov2Config(
         hidden_size=16, num_hidden_layers=4, num_attention_heads=2, image_size=16, patch_size=4

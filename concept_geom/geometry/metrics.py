@@ -90,7 +90,7 @@ def blind_error(concept: Concept, codes: Tensor) -> float:
         guesses = codes.quantile(torch.linspace(0, 1, _BLIND_GUESSES, dtype=codes.dtype))
     return min(errors(concept, guess, codes).mean().item() for guess in guesses)
 
-# %% ../../nbs/api/geometry/metrics.ipynb #d541b9c3
+# %% ../../nbs/api/geometry/metrics.ipynb #3edb3c06
 def composition(space: ConceptSpace, features: Tensor, codes: dict[str, Tensor]) -> dict[str, float]:
     "`sim`, `sim_centered` and `sim_control`, on rows that have every label."
     if len(features) < 2:
@@ -102,7 +102,7 @@ def composition(space: ConceptSpace, features: Tensor, codes: dict[str, Tensor])
         for name, column in codes.items():
             edited = space.edit(edited, name, column[order])
     except InputError as error:
-        raise Undefined(str(error)) from None
+        raise Undefined(error.args[0]) from None
     return {
         "sim": cosine_similarity(edited, goal).mean().item(),
         "sim_centered": cosine_similarity(edited - space.mean, goal - space.mean).mean().item(),

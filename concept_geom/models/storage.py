@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT_VERSION', 'MODEL_FILES', 'ModelParts', 'to_safetensors', 'save_parts', 'load_parts']
 
-# %% ../../nbs/api/models/storage.ipynb #8ad1dc67
+# %% ../../nbs/api/models/storage.ipynb #e8c01f2c
 import copy
 import hashlib
 import json
@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from ..concepts import KINDS, Concept
 from ..data.inputs.pixels import Preprocessing
 from ..errors import InputError
-from ..files import to_json, write_bytes
+from ..files import settle, to_json, write_bytes
 from ..geometry.decoders import Decoder
 from ..geometry.pooling import OrthogonalPooling
 from .branch import Branch
@@ -90,8 +90,9 @@ def _settle(folder: Path) -> None:
     ):
         os.replace(incoming, folder / "model.safetensors")
 
-# %% ../../nbs/api/models/storage.ipynb #2bd14b6e
+# %% ../../nbs/api/models/storage.ipynb #43cf3156
 def load_parts(folder: Path, encoder: nn.Module | Sequence[nn.Module] | None = None) -> ModelParts:
+    settle(folder)
     if not (folder / "model.json").is_file():
         hint = (
             "Finish it with --resume." if (folder / "checkpoint").is_dir() else "Give the folder that training wrote."

@@ -6,7 +6,7 @@
 __all__ = ['leading_plane', 'plot_subspace', 'plot_coefficients', 'plot_confusion', 'plot_errors', 'plot_history', 'plot_images',
            'match_captions']
 
-# %% ../../nbs/api/views/plots.ipynb #11fe8d71
+# %% ../../nbs/api/views/plots.ipynb #4e1e39b6
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,9 +22,20 @@ from ..concepts import Concept
 from ..data.inputs.pixels import as_shown, open_image
 from ..errors import InputError
 from ..models.scoring import Scored
-from .style import COLORS, SEQUENTIAL, axes_or_new, label_grid, plain, series_style, with_unit, word
+from concept_geom.views.style import (
+    COLORS,
+    SEQUENTIAL,
+    axes_or_new,
+    class_styles,
+    label_grid,
+    plain,
+    series_style,
+    told_apart,
+    with_unit,
+    word,
+)
 
-# %% ../../nbs/api/views/plots.ipynb #8327be0e
+# %% ../../nbs/api/views/plots.ipynb #33121d2a
 def _commonest(codes: np.ndarray, most: int) -> np.ndarray:
     classes, counts = np.unique(codes[codes >= 0].astype(int), return_counts=True)
     return np.sort(classes[np.argsort(-counts, kind="stable")[:most]])
@@ -48,13 +59,15 @@ def plot_subspace(
     if concept.categorical:
         named, name_size = list[np.ndarray](), np.ptp(points, axis=0) * [0.12, 0.035] if len(points) else 0
         box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
-        for place, index in enumerate(_commonest(codes, 20)):
+        shown = _commonest(codes, 20)
+        labels = concept.decode(shown)
+        for index, label, style in zip(shown, told_apart(labels, 14), class_styles(labels)):
             own = points[codes == index]
-            ax.scatter(own[:, 0], own[:, 1], s=9, alpha=0.55, linewidths=0, **series_style(place))
+            ax.scatter(own[:, 0], own[:, 1], s=9, alpha=0.55, **style)
             middle = np.median(own, 0)
             if not any((abs(middle - other) < name_size).all() for other in named):  # or neither could be read
                 named.append(middle)
-                ax.annotate(plain(concept.classes[index], 14), tuple(middle), fontsize=8, ha="center", bbox=box)
+                ax.annotate(label, tuple(middle), fontsize=8, ha="center", bbox=box)
     elif flat:
         dots = ax.scatter(points[:, 0], points[:, 1], c=codes, s=9, cmap="twilight" if concept.period else SEQUENTIAL)
         ax.figure.colorbar(dots, ax=ax, label=with_unit(concept))
