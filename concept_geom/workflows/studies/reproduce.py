@@ -78,10 +78,10 @@ def _whitened(features: Tensor, fitted: np.ndarray) -> Tensor:
     variances, directions = torch.linalg.eigh(features[fitted].double().T.cov())
     return features @ (directions / (variances + _FAINTEST * variances.mean()).sqrt()).float()
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #79e41b91
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #f38f0c61
 def _whole_feature_scores(model: ConceptModel, data: ConceptData) -> dict[str, float]:
     "The test scores of linear decoders on the whole feature, fitted on training rows."
-    concepts, train, test, scores = data.trained_concepts(), data.rows("train"), data.rows("test"), {}
+    concepts, train, test, scores = data.trained_concepts(), data.rows("train"), data.rows("test"), dict[str, float]()
     codes = data.codes_for(concepts).T
     samples = [
         train[class_sample(own[train] * c.categorical, _DECODER_ROWS)] for c, own in zip(concepts.values(), codes)
