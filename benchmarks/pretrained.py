@@ -25,7 +25,7 @@ def draw(audits: dict[str, dict], path: Path) -> None:
     for ax, (title, by_encoder) in zip(figure.subplots(1, len(audits), sharey=True), audits.items()):
         for place, (encoder, result) in enumerate(by_encoder.items()):
             x = np.arange(2) + (place - 1) * 0.27
-            seen, unseen = (list(result[part]["default"]["concepts"].values()) for part in ("seen", "zero_shot"))
+            seen, unseen = (list(result[part]["additive"]["concepts"].values()) for part in ("seen", "zero_shot"))
             ax.bar(x, seen, 0.25, color=COLORS[place], alpha=0.3)
             ax.bar(x, unseen, 0.25, color=COLORS[place], label=encoder)
             papers = list(result["zero_shot"]["projection"]["concepts"].values())

@@ -167,7 +167,7 @@ def discriminant(evidence: Evidence) -> list[Rule]:
         rules.append(Rule(fit.mean, weight, -(weight * u).sum(1) / 2))
     return rules
 
-# %% ../../../nbs/api/geometry/unseen/classifiers.ipynb #85be7024
+# %% ../../../nbs/api/geometry/unseen/classifiers.ipynb #a947759a
 TRIAL_CELLS = 2000  # composed at random: enough to measure a share of misnamed ones to a point
 TOLERATED = 0.15  # real features have a few levels that nearly coincide; on a line, all but the two ends are misnamed
 STRESS = 3.0  # times the residuals: a rule that survives this has a margin that unseen cells won't use up
@@ -181,7 +181,7 @@ def best_suited(evidence: Evidence) -> list[Rule]:
         composed, own = fit.compose(cells[piece]), evidence.sums.cells[evidence.places[rows[piece]]]
         noisy = composed + STRESS * (evidence.features[rows[piece]] - fit.compose(own))
         for k, (usual, stand_in) in enumerate(pairs):
-            misnamed[k] += ([usual.predict(composed), stand_in.predict(noisy)] != cells[None, piece, k]).sum(1)
+            misnamed[k] += (np.stack([usual.predict(composed), stand_in.predict(noisy)]) != cells[piece, k]).sum(1)
     return [
         usual if by_usual <= (TOLERATED * TRIAL_CELLS if by_stand_in else 0) else stand_in
         for (usual, stand_in), (by_usual, by_stand_in) in zip(pairs, misnamed)

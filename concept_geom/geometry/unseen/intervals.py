@@ -16,7 +16,7 @@ from scipy import special
 from ..factorization import AdditiveFit, CellSums, fit_additive, orthogonality, r_squared
 from ...processes import in_threads
 
-# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #5b8a5d8f
+# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #cc3af92a
 TAIL = 0.025  # on each side of a 95% interval
 DIGITS = 12  # beyond them is only rounding, which would leave a perfect score outside its own interval
 
@@ -27,7 +27,7 @@ def _uncertainty(values: np.ndarray, weights: np.ndarray, units: np.ndarray) -> 
     if count < 2:
         return 0.0, float(special.ndtri(1 - TAIL))
     totals = np.bincount(units, weights * (values - weights @ values))
-    return totals @ totals * count / (count - 1), float(special.stdtrit(count - 1, 1 - TAIL))
+    return float(totals @ totals) * count / (count - 1), float(special.stdtrit(count - 1, 1 - TAIL))
 
 # %% ../../../nbs/api/geometry/unseen/intervals.ipynb #2ab84040
 def accuracy_interval(right: np.ndarray, units: Sequence[np.ndarray], weights: np.ndarray | None = None) -> list[float]:

@@ -47,7 +47,7 @@ def _page() -> jinja2.Template:
     policy = f"default-src 'none'; base-uri 'none'; form-action 'none'; {allowed}"
     return _TEMPLATES.from_string(_source("page.html"), {"script": script, "style": style, "policy": policy})
 
-# %% ../../../nbs/api/views/audit/report.ipynb #9f3d8ba1
+# %% ../../../nbs/api/views/audit/report.ipynb #185b1d08
 MOST_PLOTTED = 8  # encoders, whose plots take about 100 kB each
 
 
@@ -56,7 +56,7 @@ def _section(found: Findings, dependence: list[dict[str, Any]], plotted: bool) -
     lacking = {name: found.result["reasons"].get(path) for name, path in HEADLINES.items()}
     return {
         "tables": accuracy_tables(found.result, dependence),
-        "verdict": [line for line in found.result["verdict"][: 1 + len(found.result["grades"])]],
+        "verdict": found.result["verdict"][: 1 + len(found.result["grades"])],
         "geometry": geometry_table(found.result),
         "plots": {alt: data_uri(png(partial(plot, found))) for alt, plot in plots.items() if found.fit and plotted},
         "lacking": [

@@ -16,13 +16,13 @@ import numpy as np
 from ..style import Rows
 from ...workflows.audit.rounds import CLASSIFIERS
 
-# %% ../../../nbs/api/views/audit/tables.ipynb #2ffb3fae
+# %% ../../../nbs/api/views/audit/tables.ipynb #7c02e6f7
 def score(value: float | None) -> str:
     return "–" if value is None else f"{value:z.3f}"
 
 
 def span(interval: list[float] | None) -> str:
-    return " to ".join(map(score, interval or [None]))
+    return " to ".join(map(score, interval)) if interval else score(None)
 
 
 def label_text(label: object) -> str:

@@ -151,7 +151,7 @@ def _of_embeddings(report: Audit, request: Request, encoders: dict[str, Any]) ->
     headlines = [f"{name}: {own[0]}" for name, own in lines.items()]
     return [*describe_comparison(comparison), *headlines], comparison["winner"] or best
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #df616cd7
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #ba380643
 def run_audit(data: ConceptData, request: Request, origin: Origin) -> Audit:
     "Audit data that has been read."
     grid, encoders, given = Grid.of(data), _encoders(request, data), None
@@ -166,9 +166,9 @@ def run_audit(data: ConceptData, request: Request, origin: Origin) -> Audit:
         training = data.given_split[grid.rows] != "test"
     pairs = dependence(grid, training)
     findings = _scored(question, encoders, request, [pair["concepts"] for pair in pairs])
-    report = Audit(findings, data, grid, training, levels_of(grid), given and given.answers, origin)
+    report = Audit(findings, data, grid, training, levels_of(grid), given.answers if given else None, origin)
 
-    lines, notes, weak, best, command = [], _data_notes(data, grid), False, None, None
+    lines, notes, weak, best, command = list[str](), _data_notes(data, grid), False, None, None
     if given:
         report.summary["predictions"], lines, weak = _graded(given, data)
         lines, notes = [*lines, describe_dependence(pairs[0])], [*given.notes, *notes]

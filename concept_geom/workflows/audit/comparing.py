@@ -17,7 +17,7 @@ from ...geometry.unseen.intervals import mean_interval
 from .answers import units_of
 from .rounds import Pooled
 
-# %% ../../../nbs/api/workflows/audit/comparing.ipynb #dc1b4ec4
+# %% ../../../nbs/api/workflows/audit/comparing.ipynb #467b8875
 def compare(
     grid: Grid,
     unseen: Mapping[str, Pooled],  # by encoder
@@ -35,10 +35,10 @@ def compare(
     }
     winner, *others = sorted(right, key=lambda name: -right[name].mean())
     units, gaps = units_of(grid, rows, groups, by_cell), {name: right[winner] - right[name] for name in others}
-    leads = {
+    leads: dict[str, Any] = {
         name: {"difference": float(own.mean()), "interval": mean_interval(own, units)} for name, own in gaps.items()
     }
-    clear = all(np.min(lead["interval"]) > 0 for lead in leads.values())
+    clear = all(lead["interval"][0] > 0 for lead in leads.values())
     return {"winner": winner, "clear": clear, "rows": len(rows), "leads": leads}
 
 # %% ../../../nbs/api/workflows/audit/comparing.ipynb #78f32915

@@ -123,7 +123,7 @@ class Pooled:
                 own.append(classifiers[name](sample if name == "default" else precise))
         self.answers = {name: np.concatenate(own) for name, own in parts.items()}
 
-# %% ../../../nbs/api/workflows/audit/rounds.ipynb #5aaa4e79
+# %% ../../../nbs/api/workflows/audit/rounds.ipynb #07dddbe3
 SETTLED = 0.01  # the standard error to reach; it is itself only an estimate, and seeds should agree to two points
 MOST_DEALS = 8
 
@@ -137,7 +137,8 @@ def _settled(grid: Grid, unseen: Pooled, deals: int) -> bool:
     by_cell = np.stack([np.bincount(cells, own - right.mean()) for own in right.T]) / len(rows)
     if deals == 1:
         return np.square(by_cell).sum() <= SETTLED**2
-    return max(by_cell.var(0, ddof=1).sum(), by_cell.sum(1).var(ddof=1)) / deals <= SETTLED**2
+    # One deal isn't counted, since a spread that is judged from few deals is often too small.
+    return max(by_cell.var(0, ddof=1).sum(), by_cell.sum(1).var(ddof=1)) / (deals - 1) <= SETTLED**2
 
 
 def _all_rounds(features: GridFeatures, roles: Roles, unseen: Pooled, repeat: bool) -> Iterator[Round]:

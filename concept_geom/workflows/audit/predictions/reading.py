@@ -57,7 +57,7 @@ def predictions_table(given: Any) -> Table:
         given = pd.DataFrame(columns)
     return replace(read_table(given), source="the predictions")
 
-# %% ../../../../nbs/api/workflows/audit/predictions/reading.ipynb #52c1c6d3
+# %% ../../../../nbs/api/workflows/audit/predictions/reading.ipynb #2d4f100f
 @dataclass(frozen=True)
 class _Read:
     levels: np.ndarray  # for each row of the predictions
@@ -69,6 +69,8 @@ class _Read:
 def _from_labels(side: Levels, labels: Sequence[Label], places: np.ndarray) -> _Read:
     "`places` point into `labels`, with -1 for no answer."
     levels = np.array([*map(level_index(side).index, labels)], int)
+    if not len(levels):
+        raise InputError(f"The predictions of {side.name!r} are all empty. Fill them in, or delete their column.")
     if (levels < 0).all():
         raise InputError(
             f"The predictions of {side.name!r} are {listing(labels, 4)}, but its labels are {listing(side.values, 4)}. "
