@@ -47,6 +47,8 @@ def test_a_failing_verdict_ends_with_the_command_for_this_input(cli, tmp_path, m
     printed = cli("audit", "my $labels.csv", "-c", "it's", "-c", "n", "--embeddings", "e;.npy", "--out", "a").out
     given = ["my $labels.csv", "-c", "it's", "-c", "n:categorical", "--embeddings", "e;.npy"]
     assert shlex.split(printed.splitlines()[-1]) == ["concept-geom", "repair", *given, "--out", "a-repaired"]
+    assert cli(*shlex.split(printed.splitlines()[-1])[1:]).code == 0
+    assert list(cg.load("a-repaired").concepts) == ["it's", "n"]
 
 
 @pytest.mark.usefixtures("blank_plots")
