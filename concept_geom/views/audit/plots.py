@@ -14,7 +14,7 @@ from ...data.grid import Grid
 from ...geometry.factorization import cosines
 from ..style import DIVERGING, SEQUENTIAL, axes_or_new, label_grid, plain, series_style
 from ...workflows.audit.answers import Answers
-from ...workflows.audit.scores import Findings
+from ...workflows.audit.features.scores import Findings
 
 # %% ../../../nbs/api/views/audit/plots.ipynb #231b25bb
 MAP_LEVELS = 60  # the most on a side of a heat map

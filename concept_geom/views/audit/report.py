@@ -25,8 +25,8 @@ from concept_geom.views.audit.tables import (
     worst_tables,
 )
 from ..style import data_uri, png
+from ...workflows.audit.features.scores import Findings
 from ...workflows.audit.result import Audit
-from ...workflows.audit.scores import Findings
 
 # %% ../../../nbs/api/views/audit/report.ipynb #684adfef
 _TEMPLATES = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..style import Rows
-from ...workflows.audit.rounds import CLASSIFIERS
+from ...workflows.audit.features.rounds import CLASSIFIERS
 
 # %% ../../../nbs/api/views/audit/tables.ipynb #7c02e6f7
 def score(value: float | None) -> str:

@@ -24,15 +24,15 @@ from ...models.concept_model import ConceptModel
 from ...progress import say
 from ...settings import Settings
 from .collecting import coverage_of
-from .comparing import compare, describe_comparison
 from .dependence import dependence, describe_dependence
-from .embedding import Question, audit_embedding, embedded
+from .features.comparing import compare, describe_comparison
+from .features.embedding import Question, audit_embedding, embedded
+from .features.scores import Findings, levels_of
+from .features.verdict import verdict
 from .origin import Origin, repair_call
 from .predictions.grading import describe_grade, grade
 from .predictions.reading import Predictions, read_predictions
 from .result import Audit
-from .scores import Findings, levels_of
-from .verdict import verdict
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #280330d5
 @dataclass(frozen=True)

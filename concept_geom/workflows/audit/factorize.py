@@ -24,7 +24,7 @@ from ...errors import InputError, unknown
 from ...geometry.unseen.classifiers import ADDITIVE_RULES, Rule
 from ...geometry.unseen.coverage import identifiable
 from .collecting import why_unidentifiable
-from .grid_features import GridFeatures
+from .features.grid_features import GridFeatures
 
 # %% ../../../nbs/api/workflows/audit/factorize.ipynb #3b13b475
 class Factorization:

@@ -22,8 +22,8 @@ from ...errors import InputError, unknown
 from ...files import refuse_existing, sole_writer, write_bytes, write_json
 from ...supplied import SUPPLIED
 from .answers import Answers, cell_table, mistake_table
+from .features.scores import Findings
 from .origin import Origin
-from .scores import Findings
 
 # %% ../../../nbs/api/workflows/audit/result.ipynb #b7c2590b
 AUDIT_FILES = ("audit.json", "cells.csv", "mistakes.csv", "report.html")
