@@ -106,7 +106,7 @@ def _joining(cells: np.ndarray, cost: np.ndarray, sizes: Sequence[int]) -> np.nd
     ends = np.sort(minimum_spanning_tree(graph.tocsr()).nonzero(), axis=0).astype(np.int64)
     return np.isin(cells[:, 0] * sizes[1] + cells[:, 1], ends[0] * sizes[1] + ends[1] - sizes[0])
 
-# %% ../../nbs/api/data/cells.ipynb #b5f9e2f0
+# %% ../../nbs/api/data/cells.ipynb #fefa36fa
 def hidden_in_turn(cells: np.ndarray, counts: np.ndarray, sizes: Sequence[int], seed: Any) -> list[np.ndarray]:
     "For each round, a mask of the cells to hide. `cells` are distinct pairs of levels, and `counts` their rows."
     random, ends = np.random.default_rng(seed), cells + [0, sizes[0]]
@@ -118,6 +118,8 @@ def hidden_in_turn(cells: np.ndarray, counts: np.ndarray, sizes: Sequence[int], 
     turn = sum(random.permutation(size)[levels] for size, levels in zip(sizes, cells.T)) % turns
     rounds = []
     for number in count():
+        if not waiting.any():
+            break
         due, hidden, spare = waiting & (turn <= number), np.zeros(len(cells), bool), spare_rows.copy()
         free = due & ~_joining(cells, 1 + due + random.random(len(cells)), sizes)
         for cell in random.permutation(np.flatnonzero(free)):

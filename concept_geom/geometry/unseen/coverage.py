@@ -15,12 +15,16 @@ from scipy.sparse.csgraph import connected_components
 
 from ..factorization import design_columns, normal_matrix
 
-# %% ../../../nbs/api/geometry/unseen/coverage.ipynb #937acedb
-def separate_groups(cells: np.ndarray, sizes: Sequence[int]) -> list[list[np.ndarray]]:
-    "The graph's components, largest first: for each, every concept's levels in it."
+# %% ../../../nbs/api/geometry/unseen/coverage.ipynb #2cfbe5a5
+def _components(cells: np.ndarray, sizes: Sequence[int]) -> tuple[int, np.ndarray]:
     nodes, count = design_columns(cells, sizes)[:, 1:] - 1, sum(sizes)
     ends = nodes[:, :-1].ravel().astype(np.int32), nodes[:, 1:].ravel().astype(np.int32)
-    _, groups = connected_components(sparse.coo_array((np.ones(len(ends[0])), ends), (count, count)), directed=False)
+    return connected_components(sparse.csr_array((np.ones(len(ends[0])), ends), (count, count)), directed=False)
+
+
+def separate_groups(cells: np.ndarray, sizes: Sequence[int]) -> list[list[np.ndarray]]:
+    "The graph's components, largest first: for each, every concept's levels in it."
+    _, groups = _components(cells, sizes)
     by_concept = np.split(groups, np.cumsum(sizes)[:-1])
     return [
         [np.flatnonzero(own == group) for own in by_concept]
@@ -33,7 +37,7 @@ NEGLIGIBLE = 1e-7  # beside a cell's weight of 1: far above float64's rounding, 
 
 def identifiable(cells: np.ndarray, sizes: Sequence[int]) -> bool:
     "Whether only one set of concept vectors fits these cells best."
-    if len(separate_groups(cells, sizes)) > 1:
+    if _components(cells, sizes)[0] > 1:
         return False
     if len(sizes) == 2:
         return True

@@ -39,7 +39,7 @@ class Sample:
     def features(self) -> np.ndarray:
         return self.depths[:, : self.width]
 
-# %% ../../../../nbs/api/workflows/audit/features/grid_features.ipynb #46b6296a
+# %% ../../../../nbs/api/workflows/audit/features/grid_features.ipynb #58be3145
 SAMPLED_NUMBERS = 2**24  # 64 MB a sample in float32
 FEWEST_ROWS, MOST_ROWS = 2_000, 50_000  # an accuracy is known to two points from the first, and to half from the second
 FEW_CONCEPTS = 4  # each concept costs a fit, so beyond these the samples shrink in proportion
@@ -88,6 +88,8 @@ class GridFeatures:
             return CellSums.of(self.grid.cells, self.origin, parts)
 
         shares = int(np.clip(SUMMED_NUMBERS // (len(self.grid.cells) * self.width), 1, MOST_SHARES))
+        if mask.sum() * self.width <= NUMBERS_AT_ONCE:  # threads would cost more than they save
+            return sums_of(np.flatnonzero(mask))
         return reduce(add, in_threads(sums_of, np.array_split(np.flatnonzero(mask), shares)))
 
     def evidence(self, sample: Sample, sums: CellSums, sizes: Sequence[int]) -> Evidence:
