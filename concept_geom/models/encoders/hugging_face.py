@@ -22,14 +22,10 @@ from ...errors import InputError
 from .pretrained import Pretrained, unavailable
 from .probing import closest_preprocessing, measured_colors
 
-# %% ../../../nbs/api/models/encoders/hugging_face.ipynb #8eb6b60f
+# %% ../../../nbs/api/models/encoders/hugging_face.ipynb #d13c8324
 def _transformers() -> Any:
-    try:
-        import transformers
-    except ImportError:
-        raise InputError(
-            "hf: encoders need transformers. Install the hf extra, or `pip install transformers`."
-        ) from None
+    import transformers  # slow to import, so only when it is needed
+
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     return transformers
