@@ -34,6 +34,7 @@ website:
           - docs/training.md
           - docs/audit.md
           - docs/repair.md
+          - docs/separate.md
           - docs/editing.md
           - docs/python.md
           - docs/format.md
@@ -41,21 +42,54 @@ website:
           - docs/experiments.md
           - docs/speed.md
           - CONTRIBUTING.md
-      - section: API reference
+      - section: Chapters
+        href: api/geometry/index.ipynb
         contents:
-          - section: Geometry
-            contents: api/geometry/*.ipynb
-          - section: Data
-            contents: api/data/*.ipynb
-          - section: Models
-            contents: api/models/*.ipynb
-          - section: Training
-            contents: api/training/*.ipynb
-          - section: Workflows
-            contents: api/workflows/*.ipynb
-          - section: Views
-            contents: api/views/*.ipynb
-          - section: Command line
-            contents: api/cli/*.ipynb
+          - api/geometry/losses.ipynb
+          - api/geometry/pooling.ipynb
+          - api/geometry/moments.ipynb
+          - api/geometry/alignment.ipynb
+          - api/geometry/scale_free.ipynb
+          - api/geometry/decoders.ipynb
+          - api/geometry/space.ipynb
+          - api/geometry/metrics.ipynb
+          - api/geometry/subspaces.ipynb
+          - api/geometry/balancing.ipynb
+          - api/geometry/factorization.ipynb
+          - section: Unseen cells
+            href: api/geometry/unseen/index.ipynb
+            contents:
+              - api/geometry/unseen/coverage.ipynb
+              - api/geometry/unseen/classifiers.ipynb
+              - api/geometry/unseen/intervals.ipynb
+          - section: Repair
+            href: api/geometry/repair/index.ipynb
+            contents:
+              - api/geometry/repair/crm.ipynb
+              - api/geometry/repair/joint.ipynb
+              - api/geometry/repair/depths.ipynb
+              - api/geometry/repair/pool.ipynb
+              - api/geometry/repair/rule.ipynb
+              - api/geometry/repair/numbers.ipynb
+              - api/geometry/repair/folds.ipynb
+      - section: API reference
+        href: api/index.ipynb
+        contents:
+          - auto: api/data
+          - auto: api/models
+          - auto: api/training
+          - auto: api/workflows
+          - auto: api/views
+          - auto: api/cli
           - section: Shared parts
-            contents: api/*.ipynb
+            contents:
+              - api/concepts.ipynb
+              - api/settings.ipynb
+              - api/errors.ipynb
+              - api/files.ipynb
+              - api/limits.ipynb
+              - api/progress.ipynb
+              - api/processes.ipynb
+              - api/supplied.ipynb
+              - api/results.ipynb
+              - api/runs.ipynb

@@ -24,3 +24,11 @@ def test_the_link_check_names_each_broken_link_and_no_other(tmp_path):
     script = ROOT / "scripts/check_links.py"
     done = subprocess.run([sys.executable, script, tmp_path], capture_output=True, text=True)
     assert done.returncode == 1 and done.stderr.splitlines()[1:] == [f"index.html: {link}" for link in bad]
+
+
+def test_each_folder_has_a_first_page_and_few_notebooks():
+    folders = {path.parent for path in ROOT.glob("nbs/api/**/*.ipynb") if ".ipynb_checkpoints" not in path.parts}
+    assert len(folders) > 10
+    for folder in folders:
+        assert "import" in (folder / "index.ipynb").read_text("utf-8"), folder
+        assert len(set(folder.glob("*.ipynb")) - {folder / "index.ipynb"}) <= 13, folder

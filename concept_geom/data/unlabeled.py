@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Unlabeled', 'read_unlabeled']
 
-# %% ../../nbs/api/data/unlabeled.ipynb #680f23df
+# %% ../../nbs/api/data/unlabeled.ipynb #280039a8
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,10 +19,11 @@ from .inputs.finding import images_in
 from .sources import ReadOptions, describe_faults, inputs_for, open_source, refuse_faults
 from .tables.names import has_image_suffix
 from .tables.patterns import is_pattern
+from .tables.table import Table
 from ..errors import InputError, bullets, warn
 from ..progress import say
 
-# %% ../../nbs/api/data/unlabeled.ipynb #a7b30592
+# %% ../../nbs/api/data/unlabeled.ipynb #9c7f0ab0
 @dataclass(frozen=True)
 class Unlabeled:
     "Input rows, of which some may have been skipped."
@@ -30,6 +31,7 @@ class Unlabeled:
     usable: Inputs
     rows: np.ndarray  # the usable rows' positions among all
     names: pd.Series  # of all rows: paths, IDs or positions
+    table: Table | None = None  # that listed them
 
 
 def read_unlabeled(sources: Sequence[str], options: ReadOptions) -> Unlabeled:
@@ -56,4 +58,4 @@ def read_unlabeled(sources: Sequence[str], options: ReadOptions) -> Unlabeled:
         warn(bullets(f"{len(faults):,} rows can't be used, and their results are left empty:", list(faults.values())))
     rows = np.setdiff1d(np.arange(len(inputs)), list(faults)).astype(int)
     names = pd.Series(inputs.names, name=column) if inputs.names else pd.Series(range(len(inputs)), name="row")
-    return Unlabeled(inputs.subset(rows), rows, names)
+    return Unlabeled(inputs.subset(rows), rows, names, table)

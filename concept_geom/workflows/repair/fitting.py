@@ -41,7 +41,7 @@ def level_table(concepts: Sequence[Concept], codes: np.ndarray) -> np.ndarray:
     check_limit("levels in a repair", int((levels.max(0) + 1).sum()), "The data", "Merge rare classes.")
     return levels
 
-# %% ../../../nbs/api/workflows/repair/fitting.ipynb #cd7ef369
+# %% ../../../nbs/api/workflows/repair/fitting.ipynb #b2ddc9ac
 @dataclass(frozen=True)
 class Problem:
     concepts: Sequence[Concept]
@@ -69,6 +69,11 @@ class Problem:
     def shown(self) -> dict[int, Concept]:
         "The concepts that the model reads, by their place."
         return {place: concept for place, concept in enumerate(self.concepts) if self.kinds[place] != "nuisance"}
+
+    @property
+    def counts(self) -> dict[str, int]:
+        labeled = int(self.rows.given.any(1).sum())
+        return {"labeled": labeled, "unlabeled": len(self.codes) - labeled}
 
     @property
     def complete(self) -> bool:

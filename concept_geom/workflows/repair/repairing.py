@@ -8,14 +8,12 @@ __all__ = ['DEFAULT_ENCODER', 'DEFAULT_SIZE', 'frozen_encoder', 'features_of', '
 # %% ../../../nbs/api/workflows/repair/repairing.ipynb #b961e2c9
 import copy
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from ...concepts import Concept
 from ...data.dataset import ConceptData
 from ...data.holdout import hold_out
 from ...data.inputs.base import Inputs
@@ -102,14 +100,16 @@ def _on_test_rows(data: ConceptData, vectors: Vectors, problem: Problem, head: R
     x, everything = head.rule.standardized(torch.from_numpy(vectors.take(test))), torch.ones(len(problem.codes)).bool()
     return HeldOut.of(rebinned, head, everything, x, torch.from_numpy(codes[test]), both[len(problem.codes) :])
 
-# %% ../../../nbs/api/workflows/repair/repairing.ipynb #67b0b51b
-def _depth_shares(encoder: Encoder, concepts: Sequence[Concept], shares: torch.Tensor) -> dict[str, dict[str, float]]:
+# %% ../../../nbs/api/workflows/repair/repairing.ipynb #ac380e6e
+def _depth_shares(encoder: Encoder, problem: Problem, shares: torch.Tensor) -> dict[str, dict[str, float]]:
     "For each concept that has classes, how much it reads of the output and of each layer."
     layers = encoder.recipe.get("depths", {}).get("layers", {})
     widths = [1, *(2 if layout == "tokens" else 1 for layout in layers.values())]
     return {
-        concept.name: {name: round(part.sum().item(), 3) for name, part in zip(["output", *layers], own.split(widths))}
-        for concept, own in zip(concepts, shares)
+        concept.name: {
+            name: round(part.sum().item(), 3) for name, part in zip(["output", *layers], shares[place].split(widths))
+        }
+        for place, concept in problem.shown.items()
         if concept.categorical and layers
     }
 
@@ -136,46 +136,60 @@ def repair(
         Settings(size=size, seed=seed, seen_per_value=seen_per_value, device=device),
     )[0]
 
-# %% ../../../nbs/api/workflows/repair/repairing.ipynb #dfa093dc
-def repaired(
-    data: ConceptData, choice: Any, model: Any, unlabeled: Any, target: str | None, settings: Settings
-) -> tuple[ConceptModel, ConceptData]:
-    "The model, and the data with the split that made it."
+# %% ../../../nbs/api/workflows/repair/repairing.ipynb #ada2037f
+def _checked(data: ConceptData, target: str | None, seen_per_value: int | None) -> tuple[ConceptData, dict[str, Any]]:
+    "The data with its final split, and what the model should record of that."
     if not isinstance(data, ConceptData):
         raise InputError(f"repair takes what cg.read returns, not a {type(data).__name__}. Call cg.read first.")
     if target is not None and target not in data.concepts:
         raise InputError(f"--target: {unknown('concept', target, data.concepts)}")
-    data, cells, notes = hold_out(_final_split(data), settings.seen_per_value, advice=None)
+    data, cells, notes = hold_out(_final_split(data), seen_per_value, advice=None)
     Problems(check_trainable(data)).refuse()
-    device = pick_device(settings.device)
+    nuisances = [concept.spec for name, concept in data.concepts.items() if target not in (None, name)]
+    return data, {"notes": notes, "nuisances": nuisances} | ({"cells": cells} if cells else {})
+
+# %% ../../../nbs/api/workflows/repair/repairing.ipynb #36d816db
+def _judged(problem: Problem, summary: dict[str, Any], kind: str, flattered: bool) -> tuple[dict[str, Any], list[str]]:
+    "The whole summary, and the warnings given."
+    weak, shortfall = beyond_features(summary, kind)
+    warnings = [*separate_groups_note(problem), *shortfall]
+    if flattered and any(
+        summary[part] and summary[part]["source"] == "cross-validation" for part in ("seen", "unseen")
+    ):
+        warnings.append("The model that gives the features was trained on these rows, which flatters the estimates.")
+    for message in warnings:
+        warn(message)
+    return summary | problem.counts | {"complete": problem.complete, "weak": weak}, warnings
+
+# %% ../../../nbs/api/workflows/repair/repairing.ipynb #0202f3e1
+def repaired(
+    data: ConceptData, choice: Any, model: Any, unlabeled: Any, target: str | None, settings: Settings
+) -> tuple[ConceptModel, ConceptData]:
+    "The model, and the data with the split that made it."
+    (data, record), device = _checked(data, target, settings.seen_per_value), pick_device(settings.device)
     pool = data.inputs.subset(np.arange(0)) if unlabeled is None else open_pool(unlabeled, data.inputs)
 
-    encoder, met = frozen_encoder(data.inputs, choice, model, settings.size)
+    encoder, met_before = frozen_encoder(data.inputs, choice, model, settings.size)
     vectors = features_of(encoder.to(device), data.inputs)
     problem, met_in_pool = _sampled_problem(data, vectors, pool, encoder, target)
-    labeled = int(problem.rows.given.any(1).sum())
-    guessed = len(problem.codes) - labeled
-    say(f"Repairing {encoder.recipe['name']} with {labeled:,} labeled and {guessed:,} unlabeled rows")
+    say(
+        "Repairing {} with {labeled:,} labeled and {unlabeled:,} unlabeled rows".format(
+            encoder.recipe["name"], **problem.counts
+        )
+    )
 
     head, left_out = fit_head(problem), cross_validate(problem, settings.seed)
     axes, decoders = readout(problem, head)
-    decoders, familiar = calibrate(problem, axes, decoders, left_out)
-    witnesses = {"test rows": _on_test_rows(data, vectors, problem, head, settings.seed), "cross-validation": left_out}
-    summary = compare(problem, axes, decoders, witnesses)
-    summary |= {"labeled": labeled, "unlabeled": guessed}
-    summary["complete"] = problem.complete
-    summary |= {"depths": _depth_shares(encoder, problem.concepts, head.rule.shares)}
+    decoders, record["familiar"] = calibrate(problem, axes, decoders, left_out)
 
-    summary["weak"], shortfall = beyond_features(summary, data.inputs.kind)
-    warnings = [*separate_groups_note(problem), *shortfall]
-    if np.isin(data.inputs.fingerprints[data.split == "train"], met).any() and not witnesses["test rows"]:
-        warnings.append("The model that gives the features was trained on these rows, which flatters the scores.")
-    for message in warnings:
-        warn(message)
-    record = {"repair": summary, "familiar": familiar, "notes": [*notes, *warnings]} | (
-        {"cells": cells} if cells else {}
-    )
-    record["nuisances"] = [c.spec for c in problem.concepts if c.name not in decoders]
-    met = torch.from_numpy(np.unique(np.r_[met, data.inputs.fingerprints[data.split == "train"], met_in_pool]))
+    witnesses = {"test rows": _on_test_rows(data, vectors, problem, head, settings.seed), "cross-validation": left_out}
+    summary = compare(problem, axes, decoders, witnesses) | {
+        "depths": _depth_shares(encoder, problem, head.rule.shares)
+    }
+    fitted_to = data.inputs.fingerprints[data.split == "train"]
+    record["repair"], warnings = _judged(problem, summary, data.inputs.kind, bool(np.isin(fitted_to, met_before).any()))
+    record["notes"] += warnings
+
+    met = torch.from_numpy(np.unique(np.r_[met_before, fitted_to, met_in_pool]))
     used = {"method": "repair", "target": target, "size": settings.size, "seed": settings.seed}
     return ConceptModel(ModelParts([Branch(encoder, head, axes)], decoders, True, used, record, met)).to(device), data

@@ -5,38 +5,50 @@
 # %% auto #0
 __all__ = ['open_pool', 'new_rows']
 
-# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #91987bc7
+# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #1e3dba0f
 import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ...data.dataset import ConceptData
 from ...data.inputs.base import Inputs
 from ...data.inputs.pixels import Preprocessing
 from ...data.sources import ReadOptions, as_inputs, describe_faults, refuse_faults
-from ...data.unlabeled import read_unlabeled
+from ...data.splits import split_column
+from ...data.tables.names import split_named
+from ...data.unlabeled import Unlabeled, read_unlabeled
 from ...errors import InputError, warn
 from ...progress import say
 
-# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #cd79aebf
+# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #ecde752e
+def _without_test_rows(listed: Unlabeled) -> Inputs:
+    "A pool's own table may mark test rows too."
+    if listed.table is None or not (column := split_column(listed.table)):
+        return listed.usable
+    return listed.usable.subset(np.flatnonzero(listed.table.frame[column].iloc[listed.rows].map(split_named) != "test"))
+
+# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #13e7b91c
 _VECTOR_FILES = (".npy", ".npz", ".safetensors", ".pt", ".pth")
 
 
 def open_pool(given: Any, like: Inputs, options: ReadOptions | None = None) -> Inputs:
     "A folder, a table, a file of vectors, or Python objects, as inputs of the same kind as `like`."
-    options = replace(options or ReadOptions(), embeddings=None, images=None, rows=None, root=None)
+    options = replace(options or ReadOptions(), embeddings=None, rows=None, root=None)
     if isinstance(given, ConceptData):
         given = given.subset(given.split != "test").inputs
+    elif isinstance(given, pd.DataFrame) and like.kind == "images":
+        given = _without_test_rows(read_unlabeled([given], options))  # type: ignore[list-item]
     elif isinstance(given, str | os.PathLike):
         if like.kind == "vectors":
-            given = read_unlabeled([], replace(options, embeddings=given, id_column=None)).usable
+            given = read_unlabeled([], replace(options, embeddings=given, images=None, id_column=None)).usable
         elif Path(given).suffix.lower() in _VECTOR_FILES:
             raise InputError(f"{given} holds vectors, but the labeled rows are images. Give --unlabeled images too.")
         else:
-            given = read_unlabeled([str(given)], options).usable
+            given = _without_test_rows(read_unlabeled([str(given)], options))
     pool = as_inputs(given, Preprocessing(like.kind, like.shape))
     if len(pool) and (pool.kind != like.kind or (pool.kind != "images" and pool.shape != like.shape)):
         raise InputError(
