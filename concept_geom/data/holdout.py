@@ -18,7 +18,7 @@ from .dataset import ConceptData
 from .inputs.images import Images
 from ..errors import listing, warn
 
-# %% ../../nbs/api/data/holdout.ipynb #12be891a
+# %% ../../nbs/api/data/holdout.ipynb #cee28754
 def hold_out(
     data: ConceptData,
     seen_per_value: int | None = None,
@@ -31,7 +31,9 @@ def hold_out(
     else:
         pair = _thinnest_pair(data)
     sides = pair or _incomplete_sides(data)
-    cells = _seen_cells(data, sides) | ({} if pair else {"incidental": True}) if sides else None
+    cells = _seen_cells(data, sides) if sides else None
+    if cells and not pair:
+        cells["incidental"] = True  # scored apart only where the test rows have both kinds
     if advice and cells and pair and len(cells["seen"]) < 0.6 * (total := len(pair[0]) * len(pair[1])):
         notes.append(
             f"Training sees only {len(cells['seen']):,} of the {total:,} combinations of {pair[0].name!r} and "

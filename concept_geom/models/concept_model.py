@@ -40,7 +40,7 @@ from .searching import item_coordinates, rows_where
 from .storage import MODEL_FILES, ModelParts, load_parts, save_parts
 from ..supplied import SUPPLIED
 
-# %% ../../nbs/api/models/concept_model.ipynb #0d5276d7
+# %% ../../nbs/api/models/concept_model.ipynb #b3918c77
 Features = Tensor | np.ndarray  # (n, D), or (D,) for one
 
 
@@ -257,7 +257,8 @@ class ConceptModel(nn.Module):
     ) -> pd.DataFrame:
         "Each query's nearest gallery rows: `query`, `rank` from 1, `match` and `distance`."
         if isinstance(gallery, ConceptData):
-            gallery, labels = self.embed(gallery), gallery.labels if labels is None else labels
+            labels = gallery.labels if labels is None else labels
+            gallery = self.embed(gallery)
         space, rows = self.space, self._rows(gallery).detach()
         kept = np.arange(len(rows)) if where is None else rows_where(where, labels, len(rows))
         names = None if concepts is None else self._names(concepts)

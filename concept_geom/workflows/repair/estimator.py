@@ -43,7 +43,7 @@ def _encoded(labels: pd.DataFrame) -> tuple[np.ndarray, list[np.ndarray]]:
         classes.append(np.asarray(values))
     return np.stack(codes, 1), classes
 
-# %% ../../../nbs/api/workflows/repair/estimator.ipynb #e3e6122c
+# %% ../../../nbs/api/workflows/repair/estimator.ipynb #8ac6c97a
 class ConceptClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     "Recognizes several concepts at once, in combinations that its training rows lack."
 
@@ -68,8 +68,9 @@ class ConceptClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.head_.double()  # or a row's answer would round differently in another batch
         self.pool_.double()
         self.concepts_, self._classes = [labels.columns[k] for k in problem.shown], [classes[k] for k in problem.shown]
-        self._form = pd.DataFrame if isinstance(y, pd.DataFrame | dict) else np.asarray(y).ndim
-        self.classes_ = self._classes[0] if self._form == 1 else self._classes
+        self._framed = isinstance(y, pd.DataFrame | dict)
+        self._single = not self._framed and np.asarray(y).ndim == 1
+        self.classes_ = self._classes[0] if self._single else self._classes
         return self
 
     def _problem(self, X: np.ndarray, labels: pd.DataFrame) -> tuple[Problem, list[np.ndarray]]:
@@ -107,14 +108,14 @@ class ConceptClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Any:
         "(n, classes) for each concept, in the order of `classes_`."
         found = self._probabilities(X)
-        return found[0] if self._form == 1 else found
+        return found[0] if self._single else found
 
     def predict(self, X: Any) -> Any:
         "Labels, in the form that `y` had."
         columns = [classes[own.argmax(1)] for own, classes in zip(self._probabilities(X), self._classes)]
-        if self._form is pd.DataFrame:
+        if self._framed:
             return pd.DataFrame(dict(zip(self.concepts_, columns)), X.index if isinstance(X, pd.DataFrame) else None)
-        return columns[0] if self._form == 1 else np.stack(columns, 1)
+        return columns[0] if self._single else np.stack(columns, 1)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         "The mean over concepts of the accuracy on the rows that have that label."
