@@ -19,7 +19,7 @@ def main(data_dir: Path, run: Path) -> None:
     query, goal = np.nonzero(pan[:, None] != np.unique(pan))
     goal = np.unique(pan)[goal]
     for name, features in {"edited": model.edit(gallery[query], {"pan": goal}), "no edit": gallery[query]}.items():
-        match = model.search(features, gallery, k=1)["match"].to_numpy()
+        match = model.search(features, gallery, k=1, concepts=list(model.concepts))["match"].to_numpy()
         same, near = person[match] == person[query], np.abs(pan[match] - goal) <= 15
         parts = f"same person {same.mean():.1%}, pan {near.mean():.1%}"
         print(f"{name}: {np.mean(same & near):.1%} of {len(query):,} ({parts})")

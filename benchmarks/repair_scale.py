@@ -49,7 +49,7 @@ def grids() -> None:
         labels = pd.DataFrame(cells).astype(str).add_prefix("c")
         split = np.where(np.arange(12_000) < 10_000, "train", "test")
         data = cg.read(
-            labels.assign(split=split), [f"{own}:categorical" for own in labels], embeddings=additive(cells, 256, 1.5)
+            labels.assign(split=split), [f"{own}:categorical" for own in labels], embeddings=additive(cells, 256, 4)
         )
         start, found = time.process_time(), cg.repair(data).parts.record["repair"]["unseen"]["concepts"].values()
         means = {key: round(float(np.mean([own[key] for own in found])), 3) for key in ("probe", "repaired")}

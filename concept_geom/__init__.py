@@ -9,7 +9,7 @@ from .supplied import SUPPLIED
 # Names load on first use, so that importing the package imports neither torch nor fastai.
 _HOMES = {
     "Audit": "workflows.audit.auditing",
-    "BasisRefresh": "training.callbacks",
+    "BasisRefresh": "training.refresh",
     "Concept": "concepts",
     "ConceptClassifier": "workflows.repair.estimator",
     "ConceptData": "data.dataset",

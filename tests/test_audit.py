@@ -44,7 +44,7 @@ def test_a_concept_along_a_line_holds(noise):
     features = random.normal(size=(10, 32))[cells[:, 0]] + np.outer(cells[:, 1], random.normal(size=32) / 4)
     report = cg.audit(features + noise * random.normal(size=features.shape), frame(cells), seen_per_value=2)
     assert report["zero_shot"]["additive"]["mean"] == 1 and report["zero_shot"]["oblique"]["concepts"]["b"] < 0.5
-    assert report["grades"] == {"a": "holds", "b": "holds"}
+    assert report["zero_shot"]["default"]["mean"] == 1 and report["grades"] == {"a": "holds", "b": "holds"}
 
 
 def test_one_vector_per_cell_is_decodable_but_does_not_hold():

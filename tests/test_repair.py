@@ -167,6 +167,12 @@ def test_features_that_lack_a_concept_get_the_separate_command(cli, tmp_path):
     assert "aren't enough" in outcome.err and words[2] == str(tmp_path / "my labels.csv") and "separate" in words
 
 
+def test_a_trained_model_flags_about_the_asked_share_of_known_rows():
+    (labels, vectors, _), (_, fresh, _) = catalog(40), catalog(20, seed=1)
+    flags = cg.fit(cg.read(labels, list(labels), embeddings=vectors), epochs=1).predict(fresh, unknown=0.1)
+    assert flags.filter(like="_unknown").mean().between(0.03, 0.18).tolist() == [True, True]
+
+
 def test_training_on_frozen_features_points_to_repair():
     labels, vectors, seen = catalog(8)
     with pytest.warns(cg.ConceptWarning, match="only 12 of the 36.*concept-geom repair"):

@@ -23,6 +23,22 @@ def test_format_1_gives_its_recorded_predictions(name):
     assert len(model.history) and len(model.branches) == 2
 
 
+@pytest.mark.parametrize("name", ["images", "vectors"])
+def test_format_2_gives_its_recorded_predictions(name):
+    """A repaired transformer, and a repair on top of another model."""
+    model, inputs = cg.load(FORMATS / "2" / name, device="cpu"), np.load(FORMATS / "2" / name / "inputs.npy")
+    expected = pd.read_json(FORMATS / "2" / name / "predictions.jsonl", lines=True, dtype=False)
+    pd.testing.assert_frame_equal(model.predict(inputs, True, unknown=0.2), expected, atol=1e-3, check_dtype=False)
+
+
+def test_a_model_of_format_1_is_saved_again_whole(tmp_path):
+    model, inputs = cg.load(FORMATS / "1/vectors", device="cpu"), np.load(FORMATS / "1/vectors/inputs.npy")
+    model.save(tmp_path)
+    assert torch.equal(cg.load(tmp_path, device="cpu").embed(inputs), model.embed(inputs))
+    with pytest.raises(cg.InputError, match="no held-out scores"):
+        model.predict(inputs, unknown=0.05)
+
+
 def edited(change):
     def damage(run):
         description = json.loads((run / "model.json").read_bytes())

@@ -31,4 +31,4 @@ def test_each_folder_has_a_first_page_and_few_notebooks():
     assert len(folders) > 10
     for folder in folders:
         assert "import" in (folder / "index.ipynb").read_text("utf-8"), folder
-        assert len(set(folder.glob("*.ipynb")) - {folder / "index.ipynb"}) <= 13, folder
+        assert len(set(folder.glob("*.ipynb")) - {folder / "index.ipynb"}) <= 12, folder

@@ -9,7 +9,7 @@ __all__ = ['Data', 'Run', 'Concepts', 'Embeddings', 'Images', 'ImageColumn', 'Id
            'Resume', 'SeenPerValue', 'Seed', 'Device', 'OutFolder', 'OutFile', 'Overwrite', 'AsJson', 'assignments',
            'Input', 'GroupedInput', 'Backbone', 'Shaping', 'Training']
 
-# %% ../../nbs/api/cli/options.ipynb #4e4b32fc
+# %% ../../nbs/api/cli/options.ipynb #9c7f5348
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,12 +18,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..errors import InputError
-from ..settings import Settings, read_config
+from ..settings import METHODS, PRESETS, Settings, read_config
 
 if TYPE_CHECKING:
     from concept_geom.data.sources import ReadOptions
 
-# %% ../../nbs/api/cli/options.ipynb #468a41e1
+# %% ../../nbs/api/cli/options.ipynb #ec2e2a97
 def _option(panel: str, help: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
 
@@ -64,11 +64,11 @@ Decimal = Annotated[str | None, _option("Input", "The table's decimal mark: . or
 
 Method = Annotated[
     str | None,
-    _option("Training", "expansion (the default), separate, heads, sum, famo, nash or imtl.", metavar="NAME"),
+    _option("Training", f"One of {', '.join(METHODS)}; the first is the default.", metavar="NAME"),
 ]
 Preset = Annotated[
     str | None,
-    _option("Training", "The authors' recipe: paper-set1, paper-set2, short-set1 or short-set2.", metavar="NAME"),
+    _option("Training", f"The authors' recipe: one of {', '.join(PRESETS)}.", metavar="NAME"),
 ]
 Encoder = Annotated[
     str | None, _option("Training", "auto, small, resnet18, resnet50, timm:NAME or hf:NAME.", metavar="NAME")
@@ -92,7 +92,7 @@ Invariant = Annotated[
 Align = Annotated[str | None, _option("Training", "procrustes (the default), hungarian or none.", metavar="NAME")]
 CovFraction = Annotated[float | None, _option("Training", "The share of rows that a refresh reads.", metavar="F")]
 Select = Annotated[
-    str | None, _option("Training", "The epoch to keep: valid (the default), last or oracle.", metavar="BY")
+    str | None, _option("Training", "The epoch to keep: valid (the default), last, spearman or oracle.", metavar="BY")
 ]
 Config = Annotated[Path | None, _option("Training", "Settings in TOML; flags override them.", metavar="FILE")]
 Resume = Annotated[bool, _option("Output", "Go on from the folder's checkpoint.", "--resume")]

@@ -80,7 +80,7 @@ def sweep(
     study = workflow.sweep(rows_read, counts, names or None, repeats, train_rows, out, resume, overwrite, settings)
     _print_study(study, out, as_json)
 
-# %% ../../nbs/api/cli/studying.ipynb #e6bd4b49
+# %% ../../nbs/api/cli/studying.ipynb #b4c8e411
 def reproduce(
     experiment: Annotated[str | None, typer.Argument(help="Leave it out for the list.", metavar="EXPERIMENT")] = None,
     out: Annotated[
@@ -110,7 +110,7 @@ def reproduce(
         }
         body = [[name, own.title, own.small[0].data] for name, own in EXPERIMENTS.items()]
         tables = {"Experiments": [["name", "what it reproduces", "data at --scale small"], *body]}
-        needs = "Tables of five methods need the baselines extra, and `pretrained` the hf extra."
+        needs = "Tables of five methods need the baselines extra."
         return print_result({"schema_version": 1, "experiments": listed}, as_json, tables, needs)
     from concept_geom.workflows.studies import reproduce as workflow
 

@@ -40,7 +40,7 @@ from .searching import item_coordinates, rows_where
 from .storage import MODEL_FILES, ModelParts, load_parts, save_parts
 from ..supplied import SUPPLIED
 
-# %% ../../nbs/api/models/concept_model.ipynb #b3918c77
+# %% ../../nbs/api/models/concept_model.ipynb #2e0d4856
 Features = Tensor | np.ndarray  # (n, D), or (D,) for one
 
 
@@ -70,11 +70,11 @@ class ConceptModel(nn.Module):
         branch.to(device_of(branch)).encoder.width()
         model = cls(ModelParts([branch], {}))
         branch.pool.refresh(model.feature_batches(data.inputs, data.rows("train")))
-        decoders, notes = fit_decoders(
+        decoders, record = fit_decoders(
             lambda rows: map(model.coefficients, model.feature_batches(data.inputs, rows)), data
         )
         met = torch.from_numpy(data.inputs.fingerprints[data.split != "test"])
-        return cls(ModelParts([branch], decoders, record={"notes": notes}, met=met))
+        return cls(ModelParts([branch], decoders, record=record, met=met))
 
     def forward(self, x: Tensor) -> Tensor:
         "Features (n, D) of a batch: images (n, 3, H, W) as uint8 or from 0 to 1, or vectors."

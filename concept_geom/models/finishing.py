@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Coefficients', 'joined', 'check_trainable', 'Labels', 'fit_decoders']
 
-# %% ../../nbs/api/models/finishing.ipynb #1786159b
+# %% ../../nbs/api/models/finishing.ipynb #c230ace4
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from ..data.sampling import class_sample
 from ..errors import InputError, warn
 from ..geometry.decoders import Decoder, calibrated, fit_decoder
 from ..geometry.metrics import blind_error, errors
+from .familiarity import usual_familiarity
 
 # %% ../../nbs/api/models/finishing.ipynb #6d692bfc
 Coefficients = Callable[[np.ndarray], Iterable[Mapping[str, Tensor]]]  # from rows to batches of z, by concept
@@ -76,25 +78,28 @@ class Labels:
         "Training rows, in a random order."
         return np.random.default_rng(seed).permutation(self.train)[:most]
 
-# %% ../../nbs/api/models/finishing.ipynb #570dbd7d
-def fit_decoders(coefficients: Coefficients, data: Labels | ConceptData) -> tuple[dict[str, Decoder], list[str]]:
-    "A decoder per concept, from training rows and calibrated on validation rows; and the warnings given."
+# %% ../../nbs/api/models/finishing.ipynb #129a7e28
+def fit_decoders(coefficients: Coefficients, data: Labels | ConceptData) -> tuple[dict[str, Decoder], dict[str, Any]]:
+    "A decoder per concept, from training rows and calibrated on validation rows; and what a model records of that."
     labels = data if isinstance(data, Labels) else Labels.of(data)
     concepts, codes, train, valid = labels.concepts, labels.codes, labels.train, labels.valid
     # All of a number's rows count as one class, and one seed makes the concepts' samples overlap.
     keys = [column[train] * concept.categorical for concept, column in zip(concepts.values(), codes.T)]
     samples = [train[class_sample(key, _DECODER_ROWS)] for key in keys]
     rows = np.unique(np.concatenate([*samples, valid]))
-    z, decoders, warnings = joined(coefficients(rows)), {}, []
+    z, decoders, familiar, warnings = joined(coefficients(rows)), {}, {}, []
     for (name, concept), column, sample in zip(concepts.items(), torch.from_numpy(codes).T, samples):
         held = valid[~column[valid].isnan().numpy()]
         decoder = fit_decoder(concept, z[name][rows.searchsorted(sample)], column[sample])
         decoders[name] = calibrated(decoder, z[name][rows.searchsorted(held)], column[held])
+        if concept.categorical:
+            known = held[column[held].numpy() >= 0]
+            familiar[name] = usual_familiarity(decoders[name], z[name][rows.searchsorted(known)])
         judged = held if len(held) >= _FEWEST_JUDGED else sample
         warnings += _unlearned(concept, decoder.decode(z[name][rows.searchsorted(judged)]), column[judged])
     for message in warnings:
         warn(message)
-    return decoders, warnings
+    return decoders, {"notes": warnings, "familiar": familiar}
 
 # %% ../../nbs/api/models/finishing.ipynb #65800d5e
 def _unlearned(concept: Concept, predicted: Tensor, codes: Tensor) -> list[str]:

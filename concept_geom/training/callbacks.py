@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Steps', 'BatchViews', 'ShareBatches', 'FiniteLoss']
 
-# %% ../../nbs/api/training/callbacks.ipynb #d93d4366
+# %% ../../nbs/api/training/callbacks.ipynb #162b4db6
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -20,7 +20,7 @@ from ..data.sampling import seeded
 from ..errors import TrainingError
 from ..processes import rank
 from .distributed import spread
-from .refresh import BasisRefresh, in_lr_find  # noqa: F401  (cg.BasisRefresh is looked up here)
+from .refresh import in_lr_find
 from .separate.moves import Move
 
 # %% ../../nbs/api/training/callbacks.ipynb #9b41cf98

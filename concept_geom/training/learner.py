@@ -120,7 +120,7 @@ def _callbacks(plan: Plan, feed: Feed, invariances: Invariances) -> list[Callbac
     ]
     return callbacks + [make() for wanted, make in optional if wanted]
 
-# %% ../../nbs/api/training/learner.ipynb #08219bd6
+# %% ../../nbs/api/training/learner.ipynb #4b13a87a
 class ConceptLearner(Learner):
     "Trains a `ConceptNetwork` by a plan."
 
@@ -183,17 +183,18 @@ class ConceptLearner(Learner):
         network.zero_grad()
         refresh.refresh(network)
         network.finish(refresh.feed, plan.labels, plan.settings.seed)
-        decoders, warnings = fit_decoders(
+        decoders, finish = fit_decoders(
             lambda rows: map(network.pooled, network.clean_features(refresh.feed, rows)), plan.labels
         )
         epoch = self.epoch_choice.kept_epoch if plan.settings.select != "last" else self.batch_views.done
-        notes = [*plan.notes, *self.invariances.notes, *warnings]
+        notes = [*plan.notes, *self.invariances.notes, *finish["notes"]]
         if plan.settings.select == "oracle":
             notes.append("The epoch was chosen on the test rows (--select oracle), which flatters their scores.")
         record = {
             "history": list(self.history.rows),
             "selection": {"by": plan.settings.select, "epoch": epoch},
             "notes": notes,
+            "familiar": finish["familiar"],
         }
         optional = {"cells": plan.cells, "invariances": self.invariances.summary}
         optional["scored_dims"] = plan.dims if network.whole else None

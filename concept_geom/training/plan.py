@@ -194,14 +194,16 @@ def _mismatches(settings: Settings, data: ConceptData) -> list[str]:
         )
     return problems
 
-# %% ../../nbs/api/training/plan.ipynb #894e06ab
+# %% ../../nbs/api/training/plan.ipynb #0f7342a0
 def make_plan(data: ConceptData, settings: Settings, encoder: Encoder | None = None) -> Plan:
     "Check the job, and fill in what was left open. `encoder` continues from one that exists."
     if not isinstance(data, ConceptData):
         raise InputError(f"Training takes what cg.read returns, not a {type(data).__name__}. Call cg.read first.")
     check_settings(settings, list(data.concepts)).refuse()
     method = method_of(settings)
-    advice = None if method.invariances else "Try --method separate."
+    frozen = settings.freeze or data.inputs.kind == "vectors"
+    advice = "Try --method separate." * (not method.invariances)
+    advice = "On frozen features, use `concept-geom repair` (cg.repair), which is made for this." if frozen else advice
     data, cells, notes = hold_out(data, settings.seen_per_value, advice)
     Problems(check_trainable(data) + _mismatches(settings, data)).refuse()
 

@@ -16,7 +16,7 @@ from ...errors import InputError
 from .record import Method
 from .sum import WholeNetwork
 
-# %% ../../../nbs/api/training/methods/famo.ipynb #7807225a
+# %% ../../../nbs/api/training/methods/famo.ipynb #893a44d5
 _ROUNDING = 1e-4  # how far below zero a loss may fall by rounding alone
 
 
@@ -28,6 +28,7 @@ class Famo(Callback):
     def __init__(self) -> None:
         self.weigher: Any = None
         self.lowest = torch.zeros(())
+        self.start: dict[str, Tensor] | None = None  # the weigher's state before `steps`
         self.steps: list[Tensor] = []  # each is (steps, before and after, concepts)
 
     def _positive(self, terms: list[Tensor]) -> Tensor:
@@ -40,6 +41,8 @@ class Famo(Callback):
 
         if self.weigher is None:
             self.weigher = FAMO(len(self.learn.loss_func.losses)).to(device := self.learn.dls.device)
+            if self.start:
+                self.weigher.load_state_dict(self.start)
             self.steps = [steps.to(device) for steps in self.steps]
             for before, after in torch.cat(self.steps) if self.steps else []:
                 self.weigher(before)
@@ -62,12 +65,11 @@ class Famo(Callback):
             raise InputError(f"FAMO needs positive losses, but one fell to {self.lowest:.3g}. Add a constant to it.")
 
     def state_dict(self) -> dict[str, Any]:
-        return {"steps": self.steps}
+        return {"steps": self.steps, "weights": self.start}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if "steps" not in state:
-            raise InputError("This FAMO checkpoint is from an earlier release. Start again with --overwrite.")
-        self.steps = state["steps"]
+        # A checkpoint may hold the weights themselves, in place of the steps that led to them.
+        self.steps, self.start = state.get("steps", []), state.get("weights")
 
 # %% ../../../nbs/api/training/methods/famo.ipynb #40270456
 METHOD = Method(WholeNetwork, combiner=Famo, needs=("torchjd",))

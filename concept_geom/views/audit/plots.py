@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['MAP_LEVELS', 'GRID_LEVELS', 'shown_levels', 'plot_cell_accuracy', 'plot_additive_grid', 'plot_cosines']
 
-# %% ../../../nbs/api/views/audit/plots.ipynb #dccbfd1c
+# %% ../../../nbs/api/views/audit/plots.ipynb #317ba9da
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from ...data.grid import Grid
 from ...geometry.factorization import cosines
-from ..style import DIVERGING, SEQUENTIAL, axes_or_new, label_grid, plain, series_style
+from ..style import DIVERGING, SEQUENTIAL, axes_or_new, label_grid, plain, series_style, told_apart
 from ...workflows.audit.answers import Answers
 from ...workflows.audit.features.scores import Findings
 
@@ -53,7 +53,7 @@ def plot_cell_accuracy(answers: Answers, ax: Axes | None = None, concept: int | 
     _label_levels(ax, grid, shown, f"{subject} by cell" + " (dot: seen)" * bool(len(down)))
     return ax
 
-# %% ../../../nbs/api/views/audit/plots.ipynb #bcae7835
+# %% ../../../nbs/api/views/audit/plots.ipynb #ae25410b
 GRID_LEVELS = 15  # of each concept; more lines would be a tangle
 
 
@@ -79,7 +79,7 @@ def plot_additive_grid(found: Findings, ax: Axes | None = None) -> Axes:
         for place, level in enumerate(shown[0])
     ]
     side = found.grid.levels[0]
-    names = [plain(side.values[level], 14) for level in shown[0]]
+    names = told_apart([side.values[level] for level in shown[0]], 14)
     ax.legend(dots, names, title=plain(side.name), fontsize=7, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     ax.set(xlabel="first principal component", ylabel="second principal component", xticks=[], yticks=[])
     ax.set_title("Cell means and the additive grid")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['AUDIT_FILES', 'YOUR_MODEL', 'Audit', 'map_points']
 
-# %% ../../../nbs/api/workflows/audit/result.ipynb #8828d083
+# %% ../../../nbs/api/workflows/audit/result.ipynb #3ffcc4e0
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,13 +19,13 @@ from ...data.dataset import ConceptData
 from ...data.grid import Grid
 from ...data.tables.table import write_table
 from ...errors import InputError, unknown
-from ...files import refuse_existing, sole_writer, write_bytes, write_json
+from ...files import refuse_existing, whole_result, write_bytes, write_json
 from ...supplied import SUPPLIED
 from .answers import Answers, cell_table, mistake_table
 from .features.scores import Findings
 from .origin import Origin
 
-# %% ../../../nbs/api/workflows/audit/result.ipynb #b7c2590b
+# %% ../../../nbs/api/workflows/audit/result.ipynb #d0486601
 AUDIT_FILES = ("audit.json", "cells.csv", "mistakes.csv", "report.html")
 YOUR_MODEL = "your model"
 
@@ -80,12 +80,12 @@ class Audit:
 
     def save(self, folder: "str | os.PathLike[str]", overwrite: bool = False) -> None:
         "Write `audit.json`, `cells.csv`, `mistakes.csv` and `report.html`."
-        with sole_writer(folder := Path(folder).expanduser()):
+        with whole_result(folder := Path(folder).expanduser()) as staged:
             refuse_existing([folder / name for name in AUDIT_FILES], overwrite)
-            write_bytes(folder / "report.html", self._repr_html_(page=True).encode(errors="replace"))
-            write_table(self.cells, folder / "cells.csv")
-            write_table(self.mistakes, folder / "mistakes.csv")
-            write_json(folder / "audit.json", self.to_dict())
+            write_bytes(staged / "report.html", self._repr_html_(page=True).encode(errors="replace"))
+            write_table(self.cells, staged / "cells.csv")
+            write_table(self.mistakes, staged / "mistakes.csv")
+            write_json(staged / "audit.json", self.to_dict())
 
     def __repr__(self) -> str:
         return "\n".join(self["verdict"])

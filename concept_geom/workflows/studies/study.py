@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Run', 'Study', 'Ledger', 'ledger_in']
 
-# %% ../../../nbs/api/workflows/studies/study.ipynb #5c11266c
+# %% ../../../nbs/api/workflows/studies/study.ipynb #109179e6
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ import pandas as pd
 from ...data.inputs.cache import digest
 from ...data.tables.table import write_table
 from ...errors import InputError
-from ...files import refuse_existing, sole_writer, write_bytes, write_json
+from ...files import refuse_existing, sole_writer, whole_result, write_bytes, write_json
 from ...processes import refuse_several
 from ...progress import say
 from ...supplied import SUPPLIED
@@ -27,7 +27,7 @@ from ...supplied import SUPPLIED
 # %% ../../../nbs/api/workflows/studies/study.ipynb #d27820f6
 Run = dict[str, Any]  # what was varied, its `scores` by name, and what the pictures need
 
-# %% ../../../nbs/api/workflows/studies/study.ipynb #d4a79625
+# %% ../../../nbs/api/workflows/studies/study.ipynb #3e6cec6c
 @dataclass(frozen=True, repr=False)
 class Study:
     "The runs of a sweep or of an experiment. It shows its report in a notebook."
@@ -49,11 +49,11 @@ class Study:
 
     def save(self, folder: "str | os.PathLike[str]", overwrite: bool = False) -> None:
         "Write the JSON file, `results.csv` and `report.html`."
-        with sole_writer(folder := Path(folder).expanduser()):
+        with whole_result(folder := Path(folder).expanduser()) as staged:
             refuse_existing(_result_files(folder, self.command), overwrite)
-            write_table(self.table, folder / "results.csv")
-            write_bytes(folder / "report.html", self._repr_html_(page=True).encode())
-            write_json(folder / f"{self.command}.json", self.to_dict())
+            write_table(self.table, staged / "results.csv")
+            write_bytes(staged / "report.html", self._repr_html_(page=True).encode())
+            write_json(staged / f"{self.command}.json", self.to_dict())
 
     def __repr__(self) -> str:
         return f"{self.title}\n{self.table.to_string(index=False, float_format='{:.3f}'.format)}"

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Sweeper', 'sweep']
 
-# %% ../../../nbs/api/workflows/studies/sweep.ipynb #c1cc7bb9
+# %% ../../../nbs/api/workflows/studies/sweep.ipynb #aa26a72c
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,7 +26,7 @@ from ...geometry.losses import label_gap
 from ...progress import say
 from ...settings import Settings
 from ...training.plan import check_settings
-from ..audit.auditing import audit
+from ..audit.features.embedding import describe_features
 from concept_geom.workflows.studies.methods import (
     Method,
     answers,
@@ -41,7 +41,7 @@ from .study import Ledger, Run, Study, ledger_in
 # %% ../../../nbs/api/workflows/studies/sweep.ipynb #2b071a0c
 _TEST_ROWS, _DRAWN_LEVELS = 6000, 15
 
-# %% ../../../nbs/api/workflows/studies/sweep.ipynb #cc477947
+# %% ../../../nbs/api/workflows/studies/sweep.ipynb #906d09d0
 class Sweeper:
     "The runs of one data set, at several numbers of cells per value."
 
@@ -92,7 +92,7 @@ class Sweeper:
         right = np.stack([_nearest_levels(side, predicted[side.name]) for side in self.pair], 1) == levels
         concepts = {side.name: test.concepts[side.name] for side in self.pair}
         pair = replace(test, concepts=concepts, codes=test.codes_for(concepts), inputs=features, given_split=None)
-        found = audit(replace(pair, groups=None), seed=seed)
+        found = describe_features(replace(pair, groups=None), seed)
         scores = {"zero_shot": _mean(right[~seen]), "seen": _mean(right[seen])}
         scores |= {
             "decodability": found["decodability"]["mean"],

@@ -6,7 +6,7 @@
 __all__ = ['PATIENCE', 'CLASSIFIERS', 'Classifier', 'PROBE_SHARE', 'SETTLED', 'MOST_DEALS', 'paced', 'askable', 'Pooled',
            'play_rounds']
 
-# %% ../../../../nbs/api/workflows/audit/features/rounds.ipynb #6a653bfc
+# %% ../../../../nbs/api/workflows/audit/features/rounds.ipynb #cf914c02
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -23,6 +23,7 @@ from ....geometry.unseen.classifiers import ADDITIVE_RULES, NUMBERS_AT_ONCE, Rul
 from ....geometry.unseen.coverage import identifiable
 from ....progress import say
 from ..answers import units_of
+from .amounts import number_reader
 from .grid_features import FEWEST_ROWS, GridFeatures, Sample
 
 # %% ../../../../nbs/api/workflows/audit/features/rounds.ipynb #f86ab467
@@ -60,14 +61,27 @@ def _renumbered(cells: np.ndarray, known: list[np.ndarray]) -> np.ndarray:
 def _answer(rules: list[Rule], sample: Sample) -> np.ndarray:
     return np.stack([rule.predict(sample.features) for rule in rules], 1)
 
-# %% ../../../../nbs/api/workflows/audit/features/rounds.ipynb #2e03c01f
+# %% ../../../../nbs/api/workflows/audit/features/rounds.ipynb #82229026
 def _default(features: GridFeatures, sample: Sample) -> dict[str, Classifier]:
     levels = features.grid.row_levels[sample.positions]
     known = _known_levels(levels)
     if min(sizes := [len(own) for own in known]) < 2:
         return {}
-    rule = fit_rule(sample.depths, _renumbered(levels, known), sizes, features.blocks, features.effort)
-    return {"default": lambda new: np.stack([own[found] for own, found in zip(known, rule.predict(new.depths).T)], 1)}
+    levels, sides = _renumbered(levels, known), features.grid.levels
+    rule = fit_rule(sample.depths, levels, sizes, features.blocks, features.effort)
+    numbers = {
+        place: number_reader(rule, sample.depths, levels, place, side.concept, np.array(side.values)[known[place]])
+        for place, side in enumerate(sides)
+        if not side.concept.categorical and sizes[place] > 2  # two levels always lie on a line
+    }
+
+    def answer(new: Sample) -> np.ndarray:
+        found = rule.predict(new.depths)
+        for place, reader in numbers.items():
+            found[:, place] = reader(new.depths) if reader else found[:, place]
+        return np.stack([own[column] for own, column in zip(known, found.T)], 1)
+
+    return {"default": answer}
 
 # %% ../../../../nbs/api/workflows/audit/features/rounds.ipynb #c8be6f3e
 def _additive(features: GridFeatures, sample: Sample, sums: CellSums, names: Collection[str]) -> dict[str, Classifier]:
