@@ -152,6 +152,16 @@ def test_a_target_ignores_a_nuisance_that_goes_with_it_95_times_in_100(cli, tmp_
     assert accuracy(model, labels[["bird"]][rare], vectors[rare]) > 0.85
 
 
+def test_near_copies_in_one_group_do_not_flatter_the_estimate():
+    random, groups = np.random.default_rng(0), np.arange(200) // 5
+    labels = pd.DataFrame({name: random.choice([*"ab"], 40)[groups] for name in ("type", "colour")})
+    vectors = random.normal(size=(40, 64))[groups] + 0.01 * random.normal(size=(200, 64))
+    data = cg.read(labels.assign(item=groups, split="train"), list(labels), embeddings=vectors, group="item")
+    with pytest.warns(cg.ConceptWarning, match="aren't enough"):
+        scores = cg.repair(data).parts.record["repair"]["seen"]["concepts"]
+    assert max(own["repaired"] for own in scores.values()) < 0.85
+
+
 def test_separate_groups_give_a_model_and_a_warning_that_names_them():
     labels, vectors, _ = catalog(4)
     apart = (labels.type.isin([*"AB"]) == labels.colour.isin([*"st"])).to_numpy()

@@ -34,7 +34,7 @@ _Unlabeled = Annotated[
 ]
 _Target = Annotated[str | None, typer.Option(help="Read only this concept; the others are nuisances.", metavar="NAME")]
 
-# %% ../../nbs/api/cli/repairing.ipynb #44458c44
+# %% ../../nbs/api/cli/repairing.ipynb #e8113cf0
 def repair(
     data: flag.Data,
     out: flag.OutFolder,
@@ -60,7 +60,7 @@ def repair(
 
     settings = Settings(size=size, seed=seed or 0, seen_per_value=seen_per_value, device=device or "auto")
     check_run_folder(out, False, overwrite)
-    rows_read = read_for("train", data, concepts, reading.options(seed))
+    rows_read = read_for("repair", data, concepts, reading.options(seed))
     pool = None if unlabeled is None else open_pool(unlabeled, rows_read.inputs, reading.options(seed))
     fitted, rows_read = repaired(rows_read, encoder, model, pool, target, settings)
     metrics = write_run(fitted, rows_read, out)
@@ -68,7 +68,11 @@ def repair(
     lines = repair_lines(metrics["repair"])
     if metrics["repair"]["weak"]:
         specs = [concept.spec for concept in rows_read.concepts.values()]
-        lines += ["To train on the images instead:", "  " + separate_command(data, specs, reading, out, seen_per_value)]
+        needs = ", if the table names them" * (rows_read.inputs.kind == "vectors")
+        lines += [
+            f"To train on the images instead{needs}:",
+            "  " + separate_command(data, specs, reading, out, seen_per_value),
+        ]
     print_result(
         metrics, as_json, repair_tables(metrics["repair"]), *lines, f"Report: {(out / 'report.html').absolute()}"
     )

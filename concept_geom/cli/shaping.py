@@ -96,7 +96,7 @@ def train(
     run_job(fit_job(rows_read, settings), out, resume, overwrite)
     _print_run(out, as_json)
 
-# %% ../../nbs/api/cli/shaping.ipynb #18f9b2e9
+# %% ../../nbs/api/cli/shaping.ipynb #11079811
 def _add_classes(model: "ConceptModel", data: str, names: list[str], reading: flag.Input, out: Path) -> None:
     "Without names, every concept of the model that the data has is read. Each is read as the model has it."
     from concept_geom.data.reading import read_for
@@ -104,11 +104,11 @@ def _add_classes(model: "ConceptModel", data: str, names: list[str], reading: fl
     from concept_geom.workflows.repair.growing import add_classes, known_specs
 
     specs = [spec for spec in known_specs(model) if not names or ConceptSpec.parse(spec).name in names]
-    rows_read = read_for("any" if names else "evaluate", data, specs, reading.options())
+    rows_read = read_for("extend" if names else "evaluate", data, specs, reading.options())
     rows_read.split[:] = "train" if rows_read.given_split is None else rows_read.given_split
     write_run(add_classes(model, rows_read), rows_read, out)
 
-# %% ../../nbs/api/cli/shaping.ipynb #b22a3840
+# %% ../../nbs/api/cli/shaping.ipynb #d3b7ea79
 def extend(
     run: flag.Run,
     data: flag.Data,
@@ -132,12 +132,12 @@ def extend(
     from concept_geom.models.concept_model import load
     from concept_geom.models.devices import pick_device
     from concept_geom.results import check_run_folder
-    from concept_geom.workflows.repair.growing import known_names
+    from concept_geom.workflows.repair.growing import asks_for_classes
 
     check_run_folder(out, resume, overwrite)
     model, names = load(run, training.device), [ConceptSpec.parse(text).name for text in concepts or []]
     names = names or (list(Pattern.parse(data).names) if is_pattern(data) else [])
-    if set(names) <= set(known_names(model)) and (names or not named_data(data)):
+    if asks_for_classes(model, names) or not (names or named_data(data)):
         _add_classes(model, data, names, reading, out)
     else:
         from concept_geom.runs import run_job

@@ -21,7 +21,7 @@ from ..files import refuse_existing, write_bytes
 if TYPE_CHECKING:
     import pandas as pd
 
-# %% ../../nbs/api/cli/using.ipynb #862bf837
+# %% ../../nbs/api/cli/using.ipynb #9aed1ad9
 _Sources = Annotated[
     list[str] | None, typer.Argument(help="A table, images, or a folder.", metavar="DATA | IMAGE... | FOLDER")
 ]
@@ -127,7 +127,8 @@ def edit(
     shift: Annotated[list[str] | None, typer.Option(help="Add to a number.", metavar="NAME=AMOUNT")] = None,
     only: Annotated[list[str] | None, typer.Option(help="Compare in this concept only.", metavar="NAME")] = None,
     where: Annotated[
-        list[str] | None, typer.Option(help="Search only the gallery's rows with this label.", metavar="NAME=LABEL")
+        list[str] | None,
+        typer.Option(help="Search only the gallery's rows with this label; repeat it.", metavar="COLUMN=LABEL"),
     ] = None,
     k: Annotated[int, typer.Option("-k", help="How many matches.", min=1, max=100)] = 5,
     out: _MaybeOut = None,
@@ -152,7 +153,11 @@ def edit(
     original = applying.query_inputs(query, rows_read)
     features = model.embed(original)
     edited = model.shift(model.edit(features, labels), amounts)
-    kept = applying.gallery_mask(model, gallery, flag.assignments("where", where), reading.options()) if where else None
+    wanted: dict[str, list[str]] = {}
+    for text in where or []:
+        for name, label in flag.assignments("where", [text]).items():
+            wanted.setdefault(name, []).append(label)
+    kept = applying.gallery_mask(model, gallery, wanted, reading.options()) if wanted else None
     found = applying.matches(model, edited, rows_read, k, only or None, kept)
     before, after = (model.decode(f).to_dict("records")[0] for f in (features, edited))
     captions = match_captions(before, after, found.iloc[:, -len(before) :])

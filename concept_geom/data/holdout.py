@@ -18,7 +18,7 @@ from .dataset import ConceptData
 from .inputs.images import Images
 from ..errors import listing, warn
 
-# %% ../../nbs/api/data/holdout.ipynb #cee28754
+# %% ../../nbs/api/data/holdout.ipynb #7edfabbf
 def hold_out(
     data: ConceptData,
     seen_per_value: int | None = None,
@@ -46,7 +46,8 @@ def hold_out(
         if strangers := [label for label in present if concept.classes and concept.index(label) < 0]:
             notes.append(f"No training row has the {name} {listing(strangers)}. Their rows will count as wrong.")
     if not len(data.rows("test")) and data.given_split is None:
-        notes.append("No test row could be set aside without taking a class out of training. Is --group a concept?")
+        hint = " Is --group a concept?" * (data.groups is not None)
+        notes.append(f"No test row could be set aside without taking a class out of training.{hint}")
     for note in notes:
         warn(note)
     return data, cells, notes

@@ -71,9 +71,9 @@ def read_labeled(labels: Any, concepts: Sequence[str] | None, options: ReadOptio
             concepts = without_ids
     return read_for(job, labels, concepts, options)
 
-# %% ../../nbs/api/data/reading.ipynb #118961d0
+# %% ../../nbs/api/data/reading.ipynb #47f6007a
 def read_for(
-    job: str,  # any, train, audit, evaluate (which skips absent columns) or labels (which opens no images)
+    job: str,  # any, train, repair, extend, audit, evaluate (skips absent columns) or labels (opens no images)
     source: Any,
     concepts: Sequence[str] | str | None,
     options: ReadOptions,
@@ -95,7 +95,7 @@ def read_for(
     for spec in specs:
         with problems.gather():
             columns.append(read_column(table, spec))
-            if job in ("train", "audit") and np.nanmin(columns[-1].codes) == np.nanmax(columns[-1].codes):
+            if job in ("train", "repair", "audit") and np.nanmin(columns[-1].codes) == np.nanmax(columns[-1].codes):
                 raise InputError(f"{table.source}: {spec.name!r} has only one value. Leave it out, or add others.")
     with problems.gather():
         given_split = read_split(table, names)
@@ -133,7 +133,7 @@ def read_for(
     plain = [f"{data.source}: {len(data):,} {inputs.kind}", *data.describe_concepts()]
     notes = [*table.notes, *(note for column in columns for note in column.notes)]
     notes = [f"  {note}" for note in notes + ([] if job == "labels" else data.inputs.notes() + _leaks(data))]
-    say("\n".join([*(plain if job in ("audit", "evaluate", "labels") else [repr(data)]), *notes]))
+    say("\n".join([*(plain if job in ("audit", "repair", "extend", "evaluate", "labels") else [repr(data)]), *notes]))
     return data
 
 # %% ../../nbs/api/data/reading.ipynb #3e24a255

@@ -34,7 +34,16 @@ class Memory(nn.Module):
         kept = {name: tensor.cpu() for name, tensor in self.named_buffers()}
         return Examples(**kept | {"x": kept["x"].float()})
 
-# %% ../../nbs/api/models/repaired.ipynb #0298e7b0
+# %% ../../nbs/api/models/repaired.ipynb #8cd13fe4
+_REST_WEIGHT = 6.0  # half of this tells new values nearly as well
+
+
+def _familiarity(top: Tensor, usual_top: Tensor, rest_ratio: Tensor) -> Tensor:
+    "About 1 for a typical training row, so that rules of different strengths can be compared."
+    shortfall = (1 - top / usual_top).clamp(0, 1)
+    return (top - _REST_WEIGHT * shortfall * rest_ratio.log().clamp(-1, 1)) / usual_top
+
+# %% ../../nbs/api/models/repaired.ipynb #449c1d58
 _LEAST_PROBABILITY = 1e-9  # beyond this, a log-probability is only noise
 _NUMBER_OUTPUTS = {"continuous": 1, "circular": 2}
 
@@ -44,7 +53,8 @@ class RepairHead(nn.Module):
 
     number_vectors: Tensor  # (D, the numbers' outputs)
     number_bias: Tensor
-    explained: Tensor  # (answers, D of the first block): what each class or number adds to the encoder's output
+    explained: Tensor  # (answers, D): what each class or number adds to the features
+    usual: Tensor  # (2, concepts): the training rows' mean top energy, and their mean squared rest
 
     def __init__(
         self,
@@ -67,26 +77,41 @@ class RepairHead(nn.Module):
         classes = sum(size for size, kind in zip(sizes, kinds) if kind == "categorical")
         self.register_buffer("number_vectors", torch.zeros(sum(blocks), outputs))
         self.register_buffer("number_bias", torch.zeros(outputs))
-        self.register_buffer("explained", torch.zeros(classes + outputs, blocks[0]))
+        self.register_buffer("explained", torch.zeros(classes + outputs, sum(blocks)))
+        self.register_buffer("usual", torch.ones(2, len(sizes)))
 
-    def read(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
-        "Of standardized features: all probabilities and numbers, and each concept's coefficients."
+    def answers(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
+        "Of standardized features: the probabilities or the number of each concept that is read, and all top energies."
         energies, numbers = self.rule.energies(x), x @ self.number_vectors + self.number_bias
-        answers, coefficients = [], []
-        for kind, energy, probabilities in zip(self.kinds, energies, self.rule.marginals(energies)):
-            if kind == "categorical":
-                logs = probabilities.clamp(min=_LEAST_PROBABILITY).log()
-                answers.append(probabilities)
-                coefficients.append(torch.cat([logs - logs.amax(1, keepdim=True), energy.amax(1, keepdim=True)], 1))
-            elif count := _NUMBER_OUTPUTS.get(kind):
-                answers.append(numbers[:, :count])
-                coefficients.append(numbers[:, :count])
+        answers = []
+        for kind, probabilities in zip(self.kinds, self.rule.marginals(energies)):
+            if kind != "nuisance":
+                count = _NUMBER_OUTPUTS.get(kind, 0)
+                answers.append(numbers[:, :count] if count else probabilities)
                 numbers = numbers[:, count:]
-        return torch.cat(answers, 1), coefficients
+        return answers, torch.stack([energy.amax(1) for energy in energies], 1)
+
+    def rest(self, x: Tensor, answers: list[Tensor]) -> tuple[Tensor, Tensor]:
+        "What the answers leave unexplained, and its squared length in each concept's blocks."
+        rest = x - torch.cat(answers, 1) @ self.explained
+        lengths = torch.stack([block.square().sum(1) for block in rest.split(self.rule.blocks, 1)], 1)
+        return rest, lengths @ self.rule.shares.T + torch.finfo(x.dtype).eps
+
+    def read(self, x: Tensor) -> tuple[list[Tensor], Tensor]:
+        "Of standardized features: each concept's coefficients, and the rest of the encoder's output."
+        coefficients, tops = self.answers(x)
+        rest, lengths = self.rest(x, coefficients)
+        familiar = _familiarity(tops, self.usual[0], lengths / self.usual[1])
+        places = [place for place, kind in enumerate(self.kinds) if kind != "nuisance"]
+        for shown, place in enumerate(places):
+            if self.kinds[place] == "categorical":
+                logs = coefficients[shown].clamp(min=_LEAST_PROBABILITY).log()
+                coefficients[shown] = torch.cat([logs - logs.amax(1, keepdim=True), familiar[:, place, None]], 1)
+        return coefficients, rest[:, : self.rule.blocks[0]]
 
     def forward(self, features: Tensor) -> Tensor:
-        answers, coefficients = self.read(x := self.rule.standardized(features))
-        return torch.cat([*coefficients, x[:, : self.rule.blocks[0]] - answers @ self.explained], 1)
+        coefficients, rest = self.read(self.rule.standardized(features))
+        return torch.cat([*coefficients, rest], 1)
 
 # %% ../../nbs/api/models/repaired.ipynb #946ad5f7
 def plain_decoder(

@@ -89,7 +89,7 @@ def write_features(source: Encoder | ConceptModel, given: Unlabeled, path: Path)
             write_rows(file, len(given.names), with_gaps())
     return len(given.names), width
 
-# %% ../../nbs/api/workflows/applying.ipynb #6ae75cf7
+# %% ../../nbs/api/workflows/applying.ipynb #3deaec3e
 def typed_labels(model: ConceptModel, texts: Mapping[str, str], amounts: bool = False) -> dict[str, Any]:
     "Labels from the command line, with numbers read as a table's are."
     labels: dict[str, Any] = {}
@@ -117,7 +117,7 @@ def query_inputs(query: str, gallery: Unlabeled) -> Inputs:
     return vectors
 
 
-def gallery_mask(model: ConceptModel, gallery: str, where: Mapping[str, str], options: ReadOptions) -> np.ndarray:
+def gallery_mask(model: ConceptModel, gallery: str, where: Mapping[str, Any], options: ReadOptions) -> np.ndarray:
     "Which rows of a gallery's table have these labels."
     specs = [model.concepts[name].spec if name in model.concepts else f"{name}:categorical" for name in where]
     labels = read_for("labels", gallery, specs, options).labels

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['extend_job', 'extend']
 
-# %% ../../nbs/api/workflows/extend.ipynb #d4d08950
+# %% ../../nbs/api/workflows/extend.ipynb #7911b2ac
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,7 +29,7 @@ from ..training.continual import finetuning_learner
 from ..training.learner import ConceptLearner
 from ..training.plan import Plan, make_plan, method_of
 from .fit import Job
-from .repair.growing import add_classes, known_names
+from .repair.growing import add_classes, asks_for_classes
 
 # %% ../../nbs/api/workflows/extend.ipynb #0ee857bc
 def extend_job(
@@ -107,12 +107,12 @@ def _movement(old: ConceptModel, new: ConceptModel, data: ConceptData) -> dict[s
         moved[name] = {"share_changed" if decoder.concept.categorical else "mean_change": change.mean().item()}
     return moved
 
-# %% ../../nbs/api/workflows/extend.ipynb #353d85ea
+# %% ../../nbs/api/workflows/extend.ipynb #1ecca06f
 def extend(
     model: ConceptModel, data: ConceptData, strategy: str = "branch", cbs: Sequence[Any] = (), **options: Any
 ) -> ConceptModel:
     "A new model that has `data`'s concepts too; or, if it has them all, their new classes."
     settings = Settings.of(options.pop("settings", None), **options)
-    if isinstance(data, ConceptData) and set(data.concepts) <= set(known_names(model)):
+    if isinstance(data, ConceptData) and asks_for_classes(model, data.concepts):
         return add_classes(model, data)
     return extend_job(model, data, strategy, settings, cbs).run()

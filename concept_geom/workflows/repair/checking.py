@@ -40,7 +40,7 @@ def probe_answers(concept: Concept, x: Tensor, codes: Tensor, asked: Tensor) -> 
     outputs = torch.tensor(probe.predict(new)).double().reshape(len(new), -1)
     return outputs[:, 1].atan2(outputs[:, 0]) * concept.period / math.tau if concept.period else outputs[:, 0]
 
-# %% ../../../nbs/api/workflows/repair/checking.ipynb #e9391a92
+# %% ../../../nbs/api/workflows/repair/checking.ipynb #9d63cf81
 @dataclass(frozen=True)
 class HeldOut:
     "What a head and a probe made of rows that they weren't fitted to."
@@ -63,7 +63,7 @@ class HeldOut:
         probed = [
             probe_answers(concept, plain, own[:, place], x[:, :width]) for place, concept in problem.shown.items()
         ]
-        return cls(codes, levels, seen, head.read(x)[1], probed)
+        return cls(codes, levels, seen, head.read(x)[0], probed)
 
     def __add__(self, other: "HeldOut") -> "HeldOut":
         z, probed = (
@@ -76,35 +76,34 @@ class HeldOut:
         "A mask of the fully labeled rows in seen, or in unseen cells."
         return ~self.codes.isnan().any(1) & (self.seen == (name == "seen"))
 
-# %% ../../../nbs/api/workflows/repair/checking.ipynb #2ae88d43
+# %% ../../../nbs/api/workflows/repair/checking.ipynb #ea482812
 _FOLDS = 4
 _ROW_SHARE = 1 / 8  # that a fold hides of the cells that stay
 _ENOUGH_ROWS = 1500  # to know an accuracy within about a point
 
 
-def _hidden_rows(levels: np.ndarray, complete: bool, seed: int) -> Iterator[np.ndarray]:
-    "A mask for each fold."
-    whole, labeled = np.flatnonzero((levels >= 0).all(1)), np.flatnonzero((levels >= 0).any(1))
+def _folds(levels: np.ndarray, groups: np.ndarray | None, complete: bool, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
+    "For each fold, masks of the rows to hide and of those to score. A group is scored only if all of it is hidden."
+    whole, labeled = np.flatnonzero((levels >= 0).all(1)), (levels >= 0).any(1)
     cells, places = cell_numbers(levels[whole])
     folds = [] if complete else cell_folds(cells, 2 * _FOLDS, seed)
-    shares = np.array_split(np.random.default_rng(seed).permutation(labeled), round(1 / _ROW_SHARE))
+    units = np.arange(len(levels)) if groups is None else groups
+    shares = np.array_split(np.random.default_rng(seed).permutation(np.unique(units[labeled])), round(1 / _ROW_SHARE))
     for number, share in enumerate(shares[:_FOLDS]):
-        hidden = np.zeros(len(levels), bool)
-        hidden[share] = True
+        hidden = np.isin(units, share)
         hidden[whole] |= np.isin(places, folds[number] if number < len(folds) else [])
         for own in levels.T:
             hidden &= np.isin(own, own[~hidden]) | (own < 0)
-        if hidden.any():
-            yield hidden
+        if (scored := hidden & labeled & ~np.isin(units, units[~hidden])).any():
+            yield torch.from_numpy(hidden), torch.from_numpy(scored)
 
-# %% ../../../nbs/api/workflows/repair/checking.ipynb #5dd7ea20
-def cross_validate(problem: Problem, seed: int = 0) -> HeldOut | None:
+# %% ../../../nbs/api/workflows/repair/checking.ipynb #bd68b8c6
+def cross_validate(problem: Problem, seed: int = 0, groups: np.ndarray | None = None) -> HeldOut | None:
     "None if no row can be spared."
     total, rows = None, problem.rows
-    folds = list(_hidden_rows(rows.levels.numpy(), problem.complete, seed))
-    for hidden in map(torch.from_numpy, track(folds, "Cross-validating")):
+    for hidden, scored in track(list(_folds(rows.levels.numpy(), groups, problem.complete, seed)), "Cross-validating"):
         head = fit_head(problem, ~hidden)
-        fold = HeldOut.of(problem, head, ~hidden, rows.x[hidden], problem.codes[hidden], rows.levels[hidden])
+        fold = HeldOut.of(problem, head, ~hidden, rows.x[scored], problem.codes[scored], rows.levels[scored])
         total = fold if total is None else total + fold
         if len(total.codes) >= _ENOUGH_ROWS:
             break

@@ -25,11 +25,11 @@ from ...limits import check_limit
 from .checking import calibrate, cross_validate
 from .fitting import Problem, fit_head, level_table, readout
 
-# %% ../../../nbs/api/workflows/repair/estimator.ipynb #b60c3603
+# %% ../../../nbs/api/workflows/repair/estimator.ipynb #9c9bcaf9
 def _as_frame(y: Any) -> pd.DataFrame:
     if y is None:
         raise InputError("This requires y to be passed, but the target y is None. Give a DataFrame of labels.")
-    return pd.DataFrame(y if isinstance(y, pd.DataFrame | pd.Series | dict) else np.asarray(y))
+    return pd.DataFrame(y if isinstance(y, pd.DataFrame | pd.Series | dict | list) else np.asarray(y))
 
 
 def _encoded(labels: pd.DataFrame) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -43,7 +43,7 @@ def _encoded(labels: pd.DataFrame) -> tuple[np.ndarray, list[np.ndarray]]:
         classes.append(np.asarray(values))
     return np.stack(codes, 1), classes
 
-# %% ../../../nbs/api/workflows/repair/estimator.ipynb #8ac6c97a
+# %% ../../../nbs/api/workflows/repair/estimator.ipynb #ec276654
 class ConceptClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     "Recognizes several concepts at once, in combinations that its training rows lack."
 
@@ -75,7 +75,7 @@ class ConceptClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def _problem(self, X: np.ndarray, labels: pd.DataFrame) -> tuple[Problem, list[np.ndarray]]:
         check_limit("features", X.shape[1], "X", "Reduce them with PCA.")
-        (codes, classes), blocks = _encoded(labels), list(self.blocks or X.shape[1:])
+        (codes, classes), blocks = _encoded(labels), list(map(int, X.shape[1:] if self.blocks is None else self.blocks))
         for name, own in zip(labels, classes):
             if len(own) < 2:
                 raise InputError(
@@ -98,11 +98,16 @@ class ConceptClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         X = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
         return np.concatenate(
-            [self.head_(torch.tensor(part)).numpy() for part in np.array_split(X, 1 + X.size // 2**22)]
+            [self.head_(torch.tensor(part.copy())).numpy() for part in np.array_split(X, 1 + X.size // 2**22)]
         )
 
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        widths = [*zip(self.concepts_, self.pool_.dims.values()), ("rest", self.head_.rule.blocks[0])]
+        return np.array([f"{name}_{place}" for name, width in widths for place in range(width)], object)
+
     def _probabilities(self, X: Any) -> list[np.ndarray]:
-        features = torch.from_numpy(self.transform(X))
+        features = torch.tensor(np.asarray(self.transform(X)))
         return [self.decoders_[name].probabilities(z).numpy() for name, z in self.pool_(features).items()]
 
     def predict_proba(self, X: Any) -> Any:

@@ -91,7 +91,7 @@ class Problem:
         mean, spread = self.unit(place)
         return targets(self.concepts[place], (self.codes[:, place] - mean) / spread).float()
 
-# %% ../../../nbs/api/workflows/repair/fitting.ipynb #239cdf72
+# %% ../../../nbs/api/workflows/repair/fitting.ipynb #6fe20ddc
 _MEMORY_EFFORT = 0.5  # of a fit's own sample: about 16 MB of features
 
 
@@ -101,7 +101,9 @@ def finished_head(rule: RepairRule, rows: Examples, kinds: list[str], numbers: S
     head = RepairHead(rule.blocks, rule.sizes, rule.families, kinds, len(kept.x))
     head.rule, (head.number_vectors, head.number_bias) = rule, numbers
     head.memory.keep(kept)
-    head.explained = ridge(head.read(kept.x)[0], kept.x[:, : rule.blocks[0]])
+    answers, tops = head.answers(kept.x)
+    head.explained = ridge(torch.cat(answers, 1), kept.x)
+    head.usual = torch.stack([tops.mean(0).clamp(min=torch.finfo().eps), head.rest(kept.x, answers)[1].mean(0)])
     return head
 
 # %% ../../../nbs/api/workflows/repair/fitting.ipynb #3dfe3c98
@@ -121,7 +123,7 @@ def fit_head(problem: Problem, among: Tensor | None = None) -> RepairHead:
             vectors, biases = [*vectors, fitted[0]], [*biases, fitted[1]]
     return finished_head(rule, rows, problem.kinds, (torch.cat(vectors, 1), torch.cat(biases)))
 
-# %% ../../../nbs/api/workflows/repair/fitting.ipynb #1b70f4c0
+# %% ../../../nbs/api/workflows/repair/fitting.ipynb #c2fc1630
 def centered_pool(head: RepairHead, z: dict[str, Tensor]) -> OrthogonalPooling:
     "`z` has the coefficients from which each concept's decoder was made."
     dims = {name: own.shape[1] for name, own in z.items()}
@@ -133,7 +135,7 @@ def centered_pool(head: RepairHead, z: dict[str, Tensor]) -> OrthogonalPooling:
 def readout(problem: Problem, head: RepairHead) -> tuple[OrthogonalPooling, dict[str, Decoder]]:
     "The axes and the decoders of a head, before calibration."
     z, decoders = {}, {}
-    for (place, concept), own in zip(problem.shown.items(), head.read(problem.rows.x)[1]):
+    for (place, concept), own in zip(problem.shown.items(), head.read(problem.rows.x)[0]):
         labeled = problem.rows.given[:, place]
         z[concept.name] = own[labeled]
         decoders[concept.name] = plain_decoder(

@@ -69,11 +69,11 @@ def _final_split(data: ConceptData) -> ConceptData:
     unscorable = np.isnan(data.codes).all(1) & (data.given_split is None) & (data.groups is None)
     return replace(data, split=np.where((split == "valid") | unscorable, "train", split).astype("U6"))
 
-# %% ../../../nbs/api/workflows/repair/repairing.ipynb #e2192f68
+# %% ../../../nbs/api/workflows/repair/repairing.ipynb #41a52473
 def _sampled_problem(
     data: ConceptData, vectors: Vectors, pool: Inputs, encoder: Encoder, target: str | None
-) -> tuple[Problem, np.ndarray]:
-    "The problem of the rows that a fit can afford, and the fingerprints of the pool's rows among them."
+) -> tuple[Problem, np.ndarray | None, np.ndarray]:
+    "The problem of the rows that a fit can afford, their groups, and the fingerprints of the pool's rows among them."
     concepts, train = data.trained_concepts(), data.rows("train")
     extra = new_rows(pool, data) if len(pool) else train[:0]
     codes = np.r_[data.codes_for(concepts)[train], np.full((len(extra), len(concepts)), np.nan)]
@@ -84,7 +84,8 @@ def _sampled_problem(
         features = np.r_[features, features_of(encoder, pool.subset(used)).take(np.arange(len(used)))]
     blocks = encoder.blocks if isinstance(encoder, DeepEncoder) else list(vectors.shape)
     problem = Problem.of(features, list(concepts.values()), codes[sample], levels[sample], blocks, target)
-    return problem, pool.fingerprints[used]
+    groups = None if data.groups is None else np.r_[data.groups[train], np.full(len(extra), -1)][sample]
+    return problem, groups, pool.fingerprints[used]
 
 # %% ../../../nbs/api/workflows/repair/repairing.ipynb #49c7a153
 _MOST_TEST_ROWS = 10_000  # for the comparison; `evaluate` scores all
@@ -161,7 +162,7 @@ def _judged(problem: Problem, summary: dict[str, Any], kind: str, flattered: boo
         warn(message)
     return summary | problem.counts | {"complete": problem.complete, "weak": weak}, warnings
 
-# %% ../../../nbs/api/workflows/repair/repairing.ipynb #0202f3e1
+# %% ../../../nbs/api/workflows/repair/repairing.ipynb #4a1bfbd7
 def repaired(
     data: ConceptData, choice: Any, model: Any, unlabeled: Any, target: str | None, settings: Settings
 ) -> tuple[ConceptModel, ConceptData]:
@@ -171,14 +172,14 @@ def repaired(
 
     encoder, met_before = frozen_encoder(data.inputs, choice, model, settings.size)
     vectors = features_of(encoder.to(device), data.inputs)
-    problem, met_in_pool = _sampled_problem(data, vectors, pool, encoder, target)
+    problem, groups, met_in_pool = _sampled_problem(data, vectors, pool, encoder, target)
     say(
         "Repairing {} with {labeled:,} labeled and {unlabeled:,} unlabeled rows".format(
             encoder.recipe["name"], **problem.counts
         )
     )
 
-    head, left_out = fit_head(problem), cross_validate(problem, settings.seed)
+    head, left_out = fit_head(problem), cross_validate(problem, settings.seed, groups)
     axes, decoders = readout(problem, head)
     decoders, record["familiar"] = calibrate(problem, axes, decoders, left_out)
 

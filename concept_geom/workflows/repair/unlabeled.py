@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['open_pool', 'new_rows']
 
-# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #1e3dba0f
+# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #bd724656
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -17,11 +17,11 @@ import pandas as pd
 from ...data.dataset import ConceptData
 from ...data.inputs.base import Inputs
 from ...data.inputs.pixels import Preprocessing
-from ...data.sources import ReadOptions, as_inputs, describe_faults, refuse_faults
+from ...data.sources import ReadOptions, as_inputs, describe_faults
 from ...data.splits import split_column
 from ...data.tables.names import split_named
 from ...data.unlabeled import Unlabeled, read_unlabeled
-from ...errors import InputError, warn
+from ...errors import InputError, bullets, warn
 from ...progress import say
 
 # %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #ecde752e
@@ -31,7 +31,7 @@ def _without_test_rows(listed: Unlabeled) -> Inputs:
         return listed.usable
     return listed.usable.subset(np.flatnonzero(listed.table.frame[column].iloc[listed.rows].map(split_named) != "test"))
 
-# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #13e7b91c
+# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #5d7ba5a3
 _VECTOR_FILES = (".npy", ".npz", ".safetensors", ".pt", ".pth")
 
 
@@ -55,7 +55,8 @@ def open_pool(given: Any, like: Inputs, options: ReadOptions | None = None) -> I
             f"The unlabeled rows are {pool.kind} of shape {pool.shape}, and the labeled ones {like.kind} of shape "
             f"{like.shape}. Prepare both in the same way."
         )
-    refuse_faults(describe_faults(pool))
+    if faults := describe_faults(pool):
+        raise InputError(bullets("Some unlabeled rows can't be used. Leave them out:", list(faults.values())))
     return pool
 
 # %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #4a81a63e
