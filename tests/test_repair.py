@@ -89,9 +89,23 @@ def test_an_edit_changes_one_concept_and_a_search_keeps_the_item(cli, shop, tmp_
 
     table, *embeddings = saved(tmp_path, "gallery", labels.assign(stock=np.arange(len(labels)) % 7), vectors)
     found = cli(
-        "edit", shop[0], 1, "--set", "colour=u", "--gallery", table, *embeddings, "--where", "stock=3", "--json"
+        "edit",
+        shop[0],
+        1,
+        "--set",
+        "colour=u",
+        "--gallery",
+        table,
+        *embeddings,
+        "--where",
+        "stock=3",
+        "--where",
+        "stock=4",
+        "-k",
+        30,
+        "--json",
     )
-    assert {row["match"] % 7 for row in found.json["matches"]} == {3}
+    assert {row["match"] % 7 for row in found.json["matches"]} == {3, 4}
 
 
 def test_a_new_colour_is_flagged_and_then_learned(cli, shop, tmp_path):
