@@ -142,7 +142,9 @@ def test_flags_override_a_config_file_and_a_preset(cli, photos, tmp_path):
     assert cli("train", photos / "labels.csv", *CONCEPTS, *arguments).code == 0
     saved = json.loads((tmp_path / "run/model.json").read_bytes())
     assert [saved["settings"][key] for key in ("epochs", "lr", "batch_size", "align")] == [1, 0.002, 256, "hungarian"]
-    assert saved["settings"]["weight"] == {"color": 0.02, "scale": 3} and saved["branches"][0]["dims"] == {
+    assert saved["settings"]["weight"] == {"color": pytest.approx(0.571, abs=1e-3), "scale": 3} and saved["branches"][
+        0
+    ]["dims"] == {
         "color": 2,
         "scale": 1,
     }

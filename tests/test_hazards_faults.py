@@ -127,7 +127,7 @@ def test_an_overwriting_run_that_dies_while_saving_leaves_the_old_one(trained_ru
         seen.append(contents(run))
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("concept_geom.runs.model_report", die)
+    monkeypatch.setattr("concept_geom.results.model_report", die)
     assert cli("train", photos / "labels.csv", "-c", "color", "--epochs", 1, "--out", run, "--overwrite").code == 130
     assert seen == [before] == [contents(run)] and set(before) == set(RUN_FILES)
 

@@ -19,9 +19,9 @@ from ..concepts import label_key
 from ..errors import InputError, unknown
 from ..geometry.space import ConceptSpace
 
-# %% ../../nbs/api/models/searching.ipynb #ccc7eb56
+# %% ../../nbs/api/models/searching.ipynb #070c6002
 _REST_WEIGHT = 0.5  # an unrelated rest is half as far as another class; more buys variety with wrong labels
-_NUMBER_WEIGHT = 3.0  # half a spread of a number counts like another class
+_REST_BESIDE_NUMBERS = 0.15  # numbers differ by small steps, which the rest must not outweigh
 
 
 def item_coordinates(space: ConceptSpace, features: Tensor) -> Tensor:
@@ -29,13 +29,13 @@ def item_coordinates(space: ConceptSpace, features: Tensor) -> Tensor:
     parts = []
     for name, decoder in space.decoders.items():
         z = space.coefficients(features, name)
-        parts.append(
-            decoder.probabilities(z).sqrt() if decoder.concept.categorical else _NUMBER_WEIGHT * z / decoder.spread
-        )
+        parts.append(decoder.probabilities(z).sqrt() if decoder.concept.categorical else z / decoder.spread)
     axes, centered = torch.linalg.qr(torch.cat(list(space.axes.values()), 1)).Q, features - space.mean
     # A composed feature has no rest but rounding, which must not be blown up to a direction.
     floor = 1e-4 * max(decoder.spread for decoder in space.decoders.values())
-    return torch.cat([*parts, _REST_WEIGHT * normalize(centered - centered @ axes @ axes.T, eps=floor)], 1)
+    only_classes = all(decoder.concept.categorical for decoder in space.decoders.values())
+    weight = _REST_WEIGHT if only_classes else _REST_BESIDE_NUMBERS
+    return torch.cat([*parts, weight * normalize(centered - centered @ axes @ axes.T, eps=floor)], 1)
 
 # %% ../../nbs/api/models/searching.ipynb #00186df2
 def rows_where(where: Any, labels: pd.DataFrame | None, count: int) -> np.ndarray:

@@ -18,7 +18,7 @@ from .plots import plot_coefficients, plot_confusion, plot_errors, plot_history
 from .repair import repair_lines, repair_tables
 from .style import Rows, data_uri, number, png, render
 
-# %% ../../nbs/api/views/report.ipynb #f3e83e9a
+# %% ../../nbs/api/views/report.ipynb #dd8e54dd
 _SCORES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced",
@@ -35,7 +35,11 @@ def score_tables(metrics: dict[str, Any]) -> dict[str, Rows]:
     if "concepts" not in metrics:
         return {}
     parts = {f"Scores on {metrics['rows']:,} {metrics['split']} rows": metrics}
-    parts |= {f"Of these, {metrics[p]['rows']:,} in {p} cells": metrics[p] for p in ("seen", "unseen") if p in metrics}
+    parts |= {
+        f"Of these, {metrics[p]['rows']:,} in {p} cells": metrics[p]
+        for p in ("seen", "unseen")
+        if metrics.get(p, {}).get("rows")
+    }
     tables = {}
     for caption, part in parts.items():
         used = [score for score in _SCORES if any(score in scores for scores in part["concepts"].values())]

@@ -130,12 +130,12 @@ def _fitted_shape(inputs: Inputs, size: int | None, most: int) -> tuple[int, ...
     scale = (size or min(max(height, width), most)) / max(height, width)
     return 3, max(1, round(height * scale)), max(1, round(width * scale))
 
-# %% ../../../nbs/api/models/encoders/encoder.ipynb #37a0d2f1
+# %% ../../../nbs/api/models/encoders/encoder.ipynb #16f725fd
 def _output_layout(encoder: Encoder) -> dict[str, str]:
     shapes = []
     watch = encoder.network.register_forward_hook(lambda _, __, output: shapes.append(_last_tensor(output).shape))
     with watch:
-        encoder.width()
+        _check_repeatable(encoder)  # whose runs show the output's shape too
     if len(shapes[0]) != 4 or len(encoder.preprocessing.shape) != 3:
         return {}
     (_, a, b, c), (_, height, width) = shapes[0], encoder.preprocessing.shape
@@ -202,7 +202,7 @@ def _check_repeatable(encoder: Encoder) -> None:
             "Turn off what is random in it, such as masking or dropout that ignores eval mode."
         )
 
-# %% ../../../nbs/api/models/encoders/encoder.ipynb #2c42f161
+# %% ../../../nbs/api/models/encoders/encoder.ipynb #d082b795
 def make_encoder(
     choice: Any,  # a name, a folder or an nn.Module
     inputs: Inputs,
@@ -222,6 +222,6 @@ def make_encoder(
         raise InputError(f"An encoder is a name, a folder or an nn.Module, not {choice!r}.")
     if inputs.kind == "images":
         encoder.preprocessing = replace(encoder.preprocessing, pixel_range=inputs.pixel_range or "set")
-    if encoder.recipe["type"] in ("custom", "timm", "hf"):
+    if encoder.recipe["type"] in ("timm", "hf"):
         _check_repeatable(encoder)
     return encoder
