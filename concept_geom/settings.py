@@ -28,7 +28,7 @@ METHODS = {
     "imtl": "concept_geom.training.methods.imtl",
 }
 
-# %% ../nbs/api/settings.ipynb #6cacbc8c
+# %% ../nbs/api/settings.ipynb #605b45ec
 @dataclass(frozen=True)
 class Preset:
     "A recipe for training."
@@ -42,9 +42,10 @@ class Preset:
     clip: float | None = None  # the longest gradient
     augment: str | None = None  # in place of the default set
     clean_view: bool = False  # a batch holds each image twice: as it is, and under every transform
+    redraws: bool = False  # a data set that can, such as Rotated MNIST, makes a row anew each time that it is read
     zero_residuals: bool = True  # a ResNet's blocks start by changing nothing; or as torchvision starts them
 
-# %% ../nbs/api/settings.ipynb #dec1e8eb
+# %% ../nbs/api/settings.ipynb #3e920e7b
 TEMPERATURE = 2.0  # of both losses, in every recipe
 _SHORT = Preset({"align": "hungarian", "scale_free": 0.0, "select": "last"}, axes=1)
 _PAPER = replace(
@@ -63,6 +64,7 @@ _PAPER = replace(
     clip=1.0,
     augment="crop:0.1,brightness:0.2,contrast:0.2,saturation:0.2,hue:0.2",
     clean_view=True,
+    redraws=True,
     zero_residuals=False,
 )
 PRESETS = {

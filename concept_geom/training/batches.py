@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['shuffled_in_runs', 'balanced_draw', 'Batches']
 
-# %% ../../nbs/api/training/batches.ipynb #9061b9b0
-from collections.abc import Iterator
+# %% ../../nbs/api/training/batches.ipynb #d8c22c66
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -34,7 +34,7 @@ def balanced_draw(classes: np.ndarray, random: np.random.Generator) -> np.ndarra
     turns, which = np.arange(len(labeled)) // len(starts), np.arange(len(labeled)) % len(starts)
     return np.append(order[starts[which] + turns % counts[which]], np.flatnonzero(np.isnan(classes)))
 
-# %% ../../nbs/api/training/batches.ipynb #512e5e81
+# %% ../../nbs/api/training/batches.ipynb #7de88c8c
 @dataclass
 class Batches:
     "A loader that fastai can use."
@@ -47,6 +47,7 @@ class Batches:
     crowded: int | None = None  # the column of a concept whose classes should come in runs
     balanced: bool = False  # and equally often
     most_rows: int | None = None  # in an epoch of training
+    redraw: Callable[[np.ndarray], tuple[Tensor, np.ndarray]] | None = None  # gives inputs and codes, both new
     epoch: int = 0
     device: torch.device = torch.device("cpu")
     n_inp: int = 1
@@ -73,8 +74,8 @@ class Batches:
         batches = list(enumerate(chunks(self.order(), self.bs)[: len(self)]))
         for step, rows in track(batches, "Validating" if self.seed is None else f"Epoch {self.epoch + 1}"):
             with seeded(self.seed or 0, self.epoch, step):
-                inputs = self.reader(rows)
-            parts = inputs, torch.from_numpy(self.codes[rows]).to(label_type), torch.from_numpy(rows)
+                inputs, labels = self.redraw(rows) if self.redraw else (self.reader(rows), self.codes[rows])
+            parts = inputs, torch.from_numpy(labels).to(label_type), torch.from_numpy(rows)
             inputs, codes, places = (on_device(part, self.device) for part in parts)
             yield inputs, codes, places
 
@@ -86,4 +87,4 @@ class Batches:
 
     def new(self, **_: object) -> "Batches":
         "All rows in order, as `Learner.get_preds` asks for."
-        return replace(self, seed=None)
+        return replace(self, seed=None, redraw=None)

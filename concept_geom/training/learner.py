@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['ConceptLearner', 'concept_learner']
 
-# %% ../../nbs/api/training/learner.ipynb #d694744f
+# %% ../../nbs/api/training/learner.ipynb #1657ab6c
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,6 +22,7 @@ from fastai.data.core import DataLoaders
 from fastai.learner import Learner
 from fastai.optimizer import OptimWrapper
 from fastcore.imports import in_notebook
+from torch import Tensor
 
 from ..data.augment import Step, parse_transforms
 from ..data.dataset import ConceptData
@@ -30,7 +31,7 @@ from ..errors import InputError
 from ..geometry.pooling import OrthogonalPooling
 from ..models.branch import Branch
 from ..models.concept_model import ConceptModel
-from ..models.finishing import Labels, fit_decoders
+from ..models.finishing import fit_decoders
 from ..models.storage import ModelParts
 from ..processes import process_count
 from ..progress import say
@@ -73,9 +74,28 @@ def _objective(plan: Plan, network: ConceptNetwork, penalty: Any) -> Objective:
     widths = dict.fromkeys(losses, network.each_branch()[0].pool.n_features) if network.whole else plan.dims
     return Objective(settings, losses, labels.concepts, widths, penalty)
 
-# %% ../../nbs/api/training/learner.ipynb #500163d7
-def _loaders(feed: Feed, labels: Labels, held: np.ndarray, settings: Settings) -> DataLoaders:
-    "Batches of the training rows, and of the `held` rows that score each epoch."
+# %% ../../nbs/api/training/learner.ipynb #c9127e34
+def _redraw(plan: Plan, feed: Feed) -> Callable[[np.ndarray], tuple[Tensor, np.ndarray]] | None:
+    "Makes training rows anew, if the recipe asks for it and the data set can."
+    concepts, codes = plan.labels.concepts, plan.labels.known_codes()
+    with seeded(0):
+        trial = plan.settings.recipe.redraws and feed.inputs.redrawn(np.arange(1))
+    # A new value would fall between the classes of a number that is read as classes, or into a held-out cell.
+    if not trial or plan.cells or any(concepts[name].categorical for name in trial[1] if name in concepts):
+        return None
+
+    def redraw(rows: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        inputs, values = feed.inputs.redrawn(rows) or trial
+        columns = [values.get(name, column) for name, column in zip(concepts, codes[rows].T)]
+        return inputs.reader(feed.preprocessing)(np.arange(len(rows))), np.stack(columns, 1)
+
+    return redraw
+
+# %% ../../nbs/api/training/learner.ipynb #b3843c9b
+def _loaders(plan: Plan, feed: Feed) -> DataLoaders:
+    "Batches of the training rows, and of the rows that score each epoch."
+    labels, settings = plan.labels, plan.settings
+    held = plan.data.rows("test" if settings.select == "oracle" else "valid")
     codes, size = labels.known_codes(), settings.batch_size or 0
     counts = [len(concept.classes) for concept in labels.concepts.values()]
     crowded = int(np.argmax(counts)) if max(counts) > size / 2 else None
@@ -85,6 +105,7 @@ def _loaders(feed: Feed, labels: Labels, held: np.ndarray, settings: Settings) -
     training = Batches(
         feed.augmented, codes, train, size, settings.seed, crowded, bool(settings.balance), settings.epoch_rows
     )
+    training.redraw = _redraw(plan, feed)
     return DataLoaders(training, Batches(feed.clean, codes, held, size), device=feed.device)
 
 # %% ../../nbs/api/training/learner.ipynb #a08f8ff4
@@ -120,7 +141,7 @@ def _callbacks(plan: Plan, feed: Feed, invariances: Invariances) -> list[Callbac
     ]
     return callbacks + [make() for wanted, make in optional if wanted]
 
-# %% ../../nbs/api/training/learner.ipynb #4b13a87a
+# %% ../../nbs/api/training/learner.ipynb #1894e458
 class ConceptLearner(Learner):
     "Trains a `ConceptNetwork` by a plan."
 
@@ -139,7 +160,7 @@ class ConceptLearner(Learner):
         invariances = search(feed, labels, settings) if search else Invariances()
         optimizer: Any = partial(torch.optim.AdamW, betas=(0.9, 0.99)) if settings.recipe.adamw else torch.optim.Adam
         super().__init__(
-            _loaders(feed, labels, plan.data.rows("test" if settings.select == "oracle" else "valid"), settings),
+            _loaders(plan, feed),
             network.to(plan.device),
             loss_func=_objective(plan, network, penalty).to(plan.device),
             opt_func=partial(OptimWrapper, opt=partial(optimizer, fused=True)),

@@ -20,7 +20,7 @@ from torch import Tensor
 from .pixels import PixelRange, Preprocessing
 from ...errors import InputError, warn
 
-# %% ../../../nbs/api/data/inputs/base.ipynb #600e6baf
+# %% ../../../nbs/api/data/inputs/base.ipynb #7c64b1e6
 Reader = Callable[[np.ndarray], Tensor]  # from row positions to a batch
 
 
@@ -100,6 +100,10 @@ class Inputs(ABC):
         if not isinstance(kept, str) and (own := self.pixel_range) and own[1] - own[0] > 2 * (kept[1] - kept[0]):
             warn(f"Pixels in {list(own)} are clipped to the model's {list(kept)}. Scale them as in training.")
         return preprocessing
+
+    def redrawn(self, rows: np.ndarray) -> "tuple[Inputs, dict[str, np.ndarray]] | None":
+        "These rows made anew with other values of some numbers, and those values; if the source can do that."
+        return None
 
     def training_reader(self, preprocessing: Preprocessing) -> Reader:
         "Reads batches for training, with any augmentation that the source brings itself."

@@ -20,7 +20,7 @@ from ..inputs.images import Images
 from .sprites import COLORS
 from ...errors import InputError
 
-# %% ../../../nbs/api/data/named/mnist.ipynb #b56364d7
+# %% ../../../nbs/api/data/named/mnist.ipynb #3c4d67c8
 _FILES = [f"{part}-{kind}-ubyte" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
 _INKS = ["red", "orange", "yellow", "green", "cyan", "azure", "blue", "violet", "magenta", "white"]
 
@@ -66,20 +66,44 @@ def _digits(root: Path | None, rows: int | None, seed: int) -> tuple[pd.DataFram
     kept = np.sort(np.random.default_rng(0).permutation(len(frame))[:rows])
     return frame.iloc[kept].reset_index(drop=True), np.concatenate([train, test])[kept], draws[kept]
 
+# %% ../../../nbs/api/data/named/mnist.ipynb #38461ea1
+def _angles(draws: np.ndarray) -> np.ndarray:
+    return (draws - 0.5) * math.pi
 
-def rotated_mnist(root: Path | None = None, rows: int | None = None, seed: int = 0) -> tuple[pd.DataFrame, Images]:
-    "Digits turned anticlockwise by `angle`, uniform in ±π/2 radians."
-    frame, digits, draws = _digits(root, rows, seed)
-    frame["angle"] = (draws - 0.5) * math.pi
+# %% ../../../nbs/api/data/named/mnist.ipynb #c43d7895
+def _turned(digits: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    "Each digit turned anticlockwise by its angle."
     turned = []
-    for batch, angles in zip(torch.tensor(digits).split(4096), torch.tensor(frame["angle"].to_numpy()).split(4096)):
-        cos, sin = angles.cos().float(), angles.sin().float()
+    for batch, own in zip(torch.tensor(digits).split(4096), torch.tensor(angles).split(4096)):
+        cos, sin = own.cos().float(), own.sin().float()
         turns = torch.stack([cos, -sin, 0 * cos, sin, cos, 0 * cos], 1).view(-1, 2, 3)
         grid = affine_grid(turns, [len(batch), 1, *batch.shape[1:]], align_corners=False)
         turned.append(grid_sample(batch[:, None].float(), grid, align_corners=False).round().byte()[:, 0])
-    return frame, Images(torch.cat(turned).numpy())
+    return torch.cat(turned).numpy()
 
+# %% ../../../nbs/api/data/named/mnist.ipynb #27f2089d
+class _TurnedDigits(Images):
+    upright: np.ndarray
 
+    def subset(self, rows: np.ndarray) -> Images:
+        part = super().subset(rows)
+        vars(part)["upright"] = self.upright
+        return part
+
+    def redrawn(self, rows: np.ndarray) -> tuple[Images, dict[str, np.ndarray]]:
+        angles = _angles(torch.rand(len(rows), dtype=torch.float64).numpy())
+        return Images(_turned(self.upright[self.rows[rows]], angles)), {"angle": angles}
+
+# %% ../../../nbs/api/data/named/mnist.ipynb #fbc6f930
+def rotated_mnist(root: Path | None = None, rows: int | None = None, seed: int = 0) -> tuple[pd.DataFrame, Images]:
+    "Digits turned anticlockwise by `angle`, uniform in ±π/2 radians."
+    frame, digits, draws = _digits(root, rows, seed)
+    frame["angle"] = _angles(draws)
+    images = _TurnedDigits(_turned(digits, _angles(draws)))
+    images.upright = digits
+    return frame, images
+
+# %% ../../../nbs/api/data/named/mnist.ipynb #4d66d8a6
 def colored_mnist(root: Path | None = None, rows: int | None = None, seed: int = 0) -> tuple[pd.DataFrame, Images]:
     "Digits in one of ten colors, on black."
     frame, digits, draws = _digits(root, rows, seed)

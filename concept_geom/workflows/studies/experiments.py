@@ -131,11 +131,10 @@ def _comparison(table: dict[int, dict[str, Figures]]) -> tuple[Arm, ...]:
         for name in ("sum", "famo", "nash", "imtl", "expansion")
     )
 
-# %% ../../../nbs/api/workflows/studies/experiments.ipynb #d09e7356
+# %% ../../../nbs/api/workflows/studies/experiments.ipynb #3d35e087
 _SET_1 = {"preset": "paper-set1"}
 _SMALL = {"encoder": "small", "size": 20, "batch_size": 64, "lr": 1e-3}
 _SHORTENED = "The small CNN at {} px, for fewer epochs, with a batch of 64 and a rate of 1e-3."
-_ONE_ANGLE = "Each digit keeps one angle, where the authors draw a new one in every epoch."
 _POSES = ("azimuth", "elevation", "rotation", "category", "ID")
 
 _SHAPENET = Setup(
@@ -167,13 +166,13 @@ _POINTING = Setup(
     stands_for=("x", "y", "participant"),
 )
 
-# %% ../../../nbs/api/workflows/studies/experiments.ipynb #4965fbff
+# %% ../../../nbs/api/workflows/studies/experiments.ipynb #0e5a8ee0
 _EXPANSION = {
     "rotated-mnist": Experiment(
         "Domain Expansion, Table 4: five methods on Rotated MNIST",
         "train",
-        (Setup("rotated-mnist", (), _SMALL | {"epochs": 7}, f"{_SHORTENED.format(20)} {_ONE_ANGLE}", 7000, seeds=3),),
-        (Setup("rotated-mnist", (), {"encoder": "resnet18"}, f"Images at their own 28 px. {_ONE_ANGLE}"),),
+        (Setup("rotated-mnist", (), _SMALL | {"epochs": 7}, _SHORTENED.format(20), 7000, seeds=3),),
+        (Setup("rotated-mnist", (), {"encoder": "resnet18"}, "Images at their own 28 px."),),
         _comparison(_TABLE_4),
     ),
     "mpiigaze": Experiment(

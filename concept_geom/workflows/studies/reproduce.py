@@ -101,7 +101,7 @@ def _for_concepts(settings: Settings, names: list[str]) -> Settings:
     given = {name: settings.temperature.get(name.removesuffix(" copy")) for name in names}
     return replace(settings, temperature={name: value for name, value in given.items() if value})
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #70b6894f
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #14cff736
 def _train(data: ConceptData, arm: Arm, method: Method, seed: int, checkpoint: Path | None) -> Run:
     names = list(data.concepts)
     names += [f"{name} copy" for name in names if arm.copies]
@@ -129,7 +129,8 @@ def _train(data: ConceptData, arm: Arm, method: Method, seed: int, checkpoint: P
         scores |= {f"{key}.{name}": own[key] for key in wanted if key in own}
     scores |= _whole_feature_scores(model, _with_concepts(data, names))
     scores |= {f"stability.{name}": values[-1] for name, values in stability.items()}
-    return {"scores": scores, "concepts": names, "stability": stability}
+    curves = history.filter(regex="_(accuracy|mae)$").dropna(axis=1).to_dict("list")  # on validation rows, by epoch
+    return {"scores": scores, "concepts": names, "stability": stability, "validation": curves}
 
 # %% ../../../nbs/api/workflows/studies/reproduce.ipynb #7490ee9a
 def _paper_scores(arm: Arm, data: ConceptData, setup: Setup, experiment: Experiment) -> dict[str, float]:
