@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['reproduce']
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #e5067d6b
-import warnings
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #1c0c2e43
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,29 +14,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from ...concepts import ConceptSpec
 from ...data.dataset import ConceptData
-from ...data.named.catalog import DATA_SETS
 from ...data.reading import read
-from ...data.sampling import class_sample
 from ...errors import InputError, Problems, unknown
-from ...geometry.decoders import fit_decoder
-from ...geometry.metrics import errors
-from ...models.concept_model import ConceptModel
 from ...settings import Settings
-from ...training.plan import check_settings, method_of
+from ...training.plan import check_settings
 from ..audit.auditing import audit, encoder_names
-from ..extend import extend
-from .experiments import EXPERIMENTS, Arm, Experiment, Setup
+from .arms import paper_scores, run_arm
+from .experiments import EXPERIMENTS, Arm, Experiment, Setup, with_our_recipe
 from concept_geom.workflows.studies.methods import (
     Method,
     method_identity,
     methods_of,
     oracle_notes,
-    trained,
     whole_numbers,
 )
 from .study import Ledger, Run, Study, ledger_in
@@ -61,96 +51,6 @@ def _read(setup: Setup, root: Any) -> ConceptData:
         np.sort(np.random.default_rng(0).permutation(len(data))[: setup.rows])
     )
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #6e3e1009
-def _with_concepts(data: ConceptData, names: Sequence[str]) -> ConceptData:
-    "Only these concepts, in this order. `NAME copy` repeats one."
-    originals = [name.removesuffix(" copy") for name in names]
-    concepts = {name: replace(data.concepts[original], name=name) for name, original in zip(names, originals)}
-    return replace(data, concepts=concepts, codes=np.stack(list(map(data.column, originals)), 1))
-
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #425ddcef
-_DECODER_ROWS = 10_000  # for each concept: five for each feature of a ResNet-50
-_FAINTEST = 1e-4  # of the mean variance: fainter directions, down to rounding noise, aren't stretched to full size
-
-
-def _whitened(features: Tensor, fitted: np.ndarray) -> Tensor:
-    "Features in which the `fitted` rows vary alike in every direction."
-    variances, directions = torch.linalg.eigh(features[fitted].double().T.cov())
-    return features @ (directions / (variances + _FAINTEST * variances.mean()).sqrt()).float()
-
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #f38f0c61
-def _whole_feature_scores(model: ConceptModel, data: ConceptData) -> dict[str, float]:
-    "The test scores of linear decoders on the whole feature, fitted on training rows."
-    concepts, train, test, scores = data.trained_concepts(), data.rows("train"), data.rows("test"), dict[str, float]()
-    codes = data.codes_for(concepts).T
-    samples = [
-        train[class_sample(own[train] * c.categorical, _DECODER_ROWS)] for c, own in zip(concepts.values(), codes)
-    ]
-    rows = np.unique(np.concatenate([*samples, test]))
-    features = _whitened(model.embed(data.subset(rows)).cpu(), np.isin(rows, train))
-    for (name, concept), own, sample in zip(concepts.items(), torch.from_numpy(codes), samples):
-        decoder = fit_decoder(concept, features[rows.searchsorted(sample)], own[sample])
-        labeled = test[~own[test].isnan().numpy()]
-        error = errors(concept, decoder.decode(features[rows.searchsorted(labeled)]), own[labeled]).mean().item()
-        scores |= {f"accuracy_whole.{name}": 1 - error} if concept.categorical else {f"mae_whole.{name}": error}
-    return scores
-
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #8b8c8591
-def _for_concepts(settings: Settings, names: list[str]) -> Settings:
-    "The settings of a run on only these concepts. A copy gets its original's temperature."
-    given = {name: settings.temperature.get(name.removesuffix(" copy")) for name in names}
-    return replace(settings, temperature={name: value for name, value in given.items() if value})
-
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #14cff736
-def _train(data: ConceptData, arm: Arm, method: Method, seed: int, checkpoint: Path | None) -> Run:
-    names = list(data.concepts)
-    names += [f"{name} copy" for name in names if arm.copies]
-    first = [names[place] for place in arm.order or range(len(names)) if place not in arm.later]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*hardly been learned")  # the table will say so
-        warnings.filterwarnings("ignore", "Training sees only.* copy")  # a concept and its copy always agree
-        for_first = _for_concepts(method, first) if isinstance(method, Settings) else method
-        model = trained(for_first, _with_concepts(data, first), seed, checkpoint)
-        if not isinstance(model, ConceptModel):
-            raise InputError(
-                f"Your method returned a {type(model).__name__}, but this table scores a model's axes and edits. "
-                "Return cg.fit(...) or cg.ConceptModel.from_parts(...)."
-            )
-        if arm.later and isinstance(method, Settings):
-            later = [names[place] for place in arm.later]
-            settings = replace(_for_concepts(method, later), seed=seed, encoder="auto", size=None)
-            model = extend(model, _with_concepts(data, later), "finetune", settings=settings)
-    metrics, history = model.evaluate(_with_concepts(data, names)), model.history
-    stability = {name: history[f"{name}_stability"].tolist() for name in names if f"{name}_stability" in history}
-    scores = {"sim": metrics["composition"]["sim"], "sim_centered": metrics["composition"]["sim_centered"]}
-    for name in names:
-        own = metrics["concepts"][name]
-        wanted = ("v_score", "v_score_whole", "accuracy", "spearman", "spearman_whole", "mae")
-        scores |= {f"{key}.{name}": own[key] for key in wanted if key in own}
-    scores |= _whole_feature_scores(model, _with_concepts(data, names))
-    scores |= {f"stability.{name}": values[-1] for name, values in stability.items()}
-    curves = history.filter(regex="_(accuracy|mae)$").dropna(axis=1).to_dict("list")  # on validation rows, by epoch
-    return {"scores": scores, "concepts": names, "stability": stability, "validation": curves}
-
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #7490ee9a
-def _paper_scores(arm: Arm, data: ConceptData, setup: Setup, experiment: Experiment) -> dict[str, float]:
-    "The paper's figures, under the names of our scores."
-    whole = experiment.paper[0]
-    theirs = [ConceptSpec.parse(text).name for text in whole.concepts or DATA_SETS[whole.data].defaults]
-    places = [theirs.index(name) for name in setup.stands_for or data.concepts]
-    suffix = "_whole" if method_of(Settings.of(**arm.settings)).network.whole else ""  # how it scores its baselines
-    scores = {} if arm.paper.sim is None else {"sim": arm.paper.sim}
-    for ending, figures in [("", arm.paper), *([(" copy", arm.copies)] if arm.copies else [])]:
-        for place, concept in zip(places, data.concepts.values()):
-            shape, error = ("v_score", "accuracy") if concept.categorical else ("spearman", "mae")
-            rows = {
-                shape + suffix: [*figures.spearman, *figures.v_score],
-                f"{error}_whole": [*figures.mae, *figures.accuracy],
-                "stability": list(figures.stability),
-            }
-            scores |= {f"{score}.{concept.name}{ending}": row[place] for score, row in rows.items() if row}
-    return scores
-
 # %% ../../../nbs/api/workflows/studies/reproduce.ipynb #f4225c8d
 def _audit(data: ConceptData, encoder: Any, settings: Settings, seed: int, _: Path | None) -> Run:
     found = audit(data, encoder=encoder, seen_per_value=2, seed=seed, size=settings.size, device=settings.device)
@@ -159,7 +59,7 @@ def _audit(data: ConceptData, encoder: Any, settings: Settings, seed: int, _: Pa
     scores = {f"{key}.{name}": value for key, own in sections.items() for name, value in own["concepts"].items()}
     return {"scores": scores, "concepts": list(data.concepts)}
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #cde6ca88
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #a4687b0b
 @dataclass(frozen=True)
 class _Part:
     "One data set of an experiment, with all that was asked of it."
@@ -171,28 +71,30 @@ class _Part:
     arms: list[tuple[Arm, Method]]
     seeds: list[int]
 
+    def identity(self) -> list[Any]:
+        return [self.data.identity(), [[arm.label, method_identity(method)] for arm, method in self.arms], self.seeds]
+
+    def _run(self, ledger: Ledger, arm: Arm, method: Method, seed: int) -> Run:
+        if self.experiment.kind == "audit":
+            compute, paper = partial(_audit, self.data, arm.settings["encoder"], self.base, seed), {}
+        else:
+            compute = partial(run_arm, self.data, arm, method, seed)
+            paper = paper_scores(arm, self.data, self.setup, self.experiment)
+        identity = [self.data.identity(), arm.label, method_identity(method), seed]
+        measured = ledger.run(f"{self.setup.data}: {arm.label}, seed {seed}", identity, compute)
+        return {"data": self.setup.data, "method": arm.label, "seed": seed, **measured, "paper": paper}
+
     def runs(self, ledger: Ledger) -> tuple[list[Run], list[str]]:
-        setup, data, identity = self.setup, self.data, self.data.identity()
+        "The runs, and notes on how they differ from the paper's."
+        setup, data = self.setup, self.data
         notes = [f"{setup.data}, {len(data):,} rows. Unlike the paper: {setup.differs}"]
         if self.experiment.kind == "sweep":
             sweeper = Sweeper(data, setup.per_value, setup.train_rows)
             methods = {arm.label: method for arm, method in self.arms}
             return sweeper.runs(methods, self.seeds, ledger), [*notes, sweeper.note]
-        runs = []
-        for seed, (arm, method) in product(self.seeds, self.arms):
-            if self.experiment.kind == "audit":
-                compute, paper = partial(_audit, data, arm.settings["encoder"], self.base, seed), {}
-            else:
-                compute, paper = (
-                    partial(_train, data, arm, method, seed),
-                    _paper_scores(arm, data, setup, self.experiment),
-                )
-            label = f"{setup.data}: {arm.label}, seed {seed}"
-            measured = ledger.run(label, [identity, arm.label, method_identity(method), seed], compute)
-            runs.append({"data": setup.data, "method": arm.label, "seed": seed, **measured, "paper": paper})
         if setup.stands_for:
             notes.append("Stand-ins: " + ", ".join(map(" for ".join, zip(data.concepts, setup.stands_for))) + ".")
-        return runs, notes
+        return [self._run(ledger, arm, method, seed) for seed, (arm, method) in product(self.seeds, self.arms)], notes
 
 # %% ../../../nbs/api/workflows/studies/reproduce.ipynb #eda64806
 def _part(
@@ -218,7 +120,52 @@ def _part(
     problems.refuse()
     return _Part(experiment, setup, data, base, arms, seeds)
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #a24d96d9
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #a37ac027
+def _chosen(experiment: str, scale: str, recipe: str, rows: int | None) -> Experiment:
+    choices = [
+        ("experiment", experiment, [*EXPERIMENTS]),
+        ("scale", scale, ["small", "paper"]),
+        ("recipe", recipe, ["paper", "ours"]),
+    ]
+    for what, name, known in choices:
+        if name not in known:
+            raise InputError(unknown(what, name, known))
+    if rows is not None and not (isinstance(rows, int) and rows >= 1):
+        raise InputError(f"--rows must be a whole number of at least 1, not {rows!r}.")
+    chosen = EXPERIMENTS[experiment]
+    if recipe == "ours" and chosen.kind != "train":
+        raise InputError(f"The experiment {experiment} has no preset to replace. Leave out --recipe.")
+    return with_our_recipe(chosen) if recipe == "ours" else chosen
+
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #b847d87c
+def _parts(
+    experiment: Experiment,
+    scale: str,
+    root: Any,
+    only: str | Sequence[str],
+    own: Any,
+    seeds: Any,
+    rows: int | None,
+    options: Any,
+) -> list[_Part]:
+    texts = [only] if isinstance(only, str) else list(only)
+    setups = [setup for setup in getattr(experiment, scale) if setup.data in texts] or getattr(experiment, scale)
+    labels = [text for text in texts if text not in (setup.data for setup in setups)]
+    problems, parts = Problems(), []
+    for setup in setups:
+        with problems.gather():
+            parts.append(_part(experiment, replace(setup, rows=rows or setup.rows), root, labels, own, seeds, options))
+    Problems(dict.fromkeys(problems)).refuse()
+    return parts
+
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #adc0a317
+def _overridden(rows: int | None, options: Mapping[str, Any]) -> str:
+    settings = Settings.of(**options).to_dict()
+    told = [f"rows {rows}"] if rows else []
+    told += [f"{key} {settings[key]}" for key in options if key != "device"]
+    return f"Overridden in this run: {', '.join(told)}." if told else ""
+
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #83cb93cf
 def reproduce(
     experiment: str,
     scale: str = "small",  # or paper
@@ -230,30 +177,17 @@ def reproduce(
     rows: int | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    recipe: str = "paper",  # or ours, for our defaults in place of the authors' presets
     **options: Any,  # fields of `Settings`, which override the experiment's
 ) -> Study:
     "Run one of the papers' experiments, and set its figures beside ours."
-    for what, name, known in (("experiment", experiment, EXPERIMENTS), ("scale", scale, ("small", "paper"))):
-        if name not in known:
-            raise InputError(unknown(what, name, known))
-    if rows is not None and not (isinstance(rows, int) and rows >= 1):
-        raise InputError(f"--rows must be a whole number of at least 1, not {rows!r}.")
-    chosen, only = EXPERIMENTS[experiment], [only] if isinstance(only, str) else list(only)
-    setups = [s for s in getattr(chosen, scale) if s.data in only] or getattr(chosen, scale)
-    only = [text for text in only if text not in (setup.data for setup in setups)]
-    problems, parts = Problems(), []
-    for setup in setups:
-        with problems.gather():
-            parts.append(_part(chosen, replace(setup, rows=rows or setup.rows), root, only, method, seeds, options))
-    Problems(dict.fromkeys(problems)).refuse()
-
-    changed: Mapping[str, Any] = {"rows": rows} | Settings.of(**options).to_dict()
-    told = [f"{key} {changed[key]}" for key in ["rows"] * bool(rows) + [key for key in options if key != "device"]]
-    question = [[p.data.identity(), [[a.label, method_identity(m)] for a, m in p.arms], p.seeds] for p in parts]
+    chosen = _chosen(experiment, scale, recipe, rows)
+    parts = _parts(chosen, scale, root, only, method, seeds, rows, options)
+    question = [part.identity() for part in parts]
     with ledger_in(out, "reproduce", question, resume, overwrite) as ledger:
         runs, notes = zip(*(part.runs(ledger) for part in parts))
         remarks = [chosen.finding, *sum(notes, []), *oracle_notes([part.base for part in parts])]
-        remarks += [f"Overridden in this run: {', '.join(told)}."] * bool(told)
+        remarks.append(_overridden(rows, options))
         study = Study("reproduce", f"{chosen.title} ({scale} scale)", sum(runs, []), list(filter(None, remarks)))
         if out is not None:
             study.save(out, overwrite=True)
