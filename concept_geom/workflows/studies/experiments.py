@@ -13,7 +13,7 @@ from typing import Any
 from . import figures
 from .figures import Figures
 
-# %% ../../../nbs/api/workflows/studies/experiments.ipynb #8e305317
+# %% ../../../nbs/api/workflows/studies/experiments.ipynb #47f9a26d
 @dataclass(frozen=True)
 class Setup:
     data: str  # a named data set, or pointing04
@@ -26,6 +26,7 @@ class Setup:
     per_value: tuple[int, ...] = ()  # a sweep's values of m
     train_rows: int | None = None
     encoders: tuple[str, ...] = ()  # to audit
+    sprites_with: Mapping[str, list[Any]] = field(default_factory=dict)  # the only values of these factors to draw
 
 # %% ../../../nbs/api/workflows/studies/experiments.ipynb #224eb8cb
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def _comparison(table: dict[int, dict[str, Figures]]) -> tuple[Arm, ...]:
         for name in ("sum", "famo", "nash", "imtl", "expansion")
     )
 
-# %% ../../../nbs/api/workflows/studies/experiments.ipynb #d9e0e785
+# %% ../../../nbs/api/workflows/studies/experiments.ipynb #25209735
 _SET_1 = {"preset": "paper-set1"}
 _SMALL = {"encoder": "small", "size": 20, "batch_size": 64, "lr": 1e-3}
 _SHORTENED = "The small CNN at {} px, for fewer epochs, with a batch of 64 and a rate of 1e-3."
@@ -70,10 +71,21 @@ _SHAPENET = Setup(
 _SPRITES = Setup(
     "sprites",
     ("x", "y", "scale", "color", "shape"),
-    _SMALL | {"epochs": 12, "temperature": dict.fromkeys(["x", "y", "scale"], 1.0), "augment": "brightness,contrast"},
-    "Sprites in ShapeNet's place, so MAE has other units. The second view has no crop and no change of color, since "
-    f"those are labels here. {_SHORTENED.format(20)}",
-    rows=6000,
+    _SMALL
+    | {
+        "size": 16,
+        "epochs": 12,
+        "temperature": dict.fromkeys(["x", "y", "scale"], 1.0),
+        "augment": "brightness,contrast",
+    },
+    "Upright sprites of five shapes and five colors in ShapeNet's place, so MAE has other units. The second view has "
+    f"no crop and no change of color, since those are labels here. {_SHORTENED.format(16)}",
+    rows=5000,
+    sprites_with={
+        "shape": ["blade", "cross", "cup", "house", "star"],
+        "color": ["blue", "green", "red", "white", "yellow"],
+        "orientation": [0],
+    },
     seeds=3,
     stands_for=_POSES,
 )

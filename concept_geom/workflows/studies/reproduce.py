@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['reproduce']
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #1c0c2e43
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #d12fdaf8
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from ...data.dataset import ConceptData
+from ...data.named.sprites import FACTORS, sprites
 from ...data.reading import read
 from ...errors import InputError, Problems, unknown
 from ...settings import Settings
@@ -33,9 +35,19 @@ from concept_geom.workflows.studies.methods import (
 from .study import Ledger, Run, Study, ledger_in
 from .sweep import Sweeper
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #3eac5a14
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #785d6e65
+def _some_sprites(setup: Setup) -> ConceptData:
+    share = math.prod(len(values) / len(FACTORS[name]) for name, values in setup.sprites_with.items())
+    frame, images = sprites(setup.rows and math.ceil(2 * setup.rows / share))  # twice what should be enough
+    wanted = frame[list(setup.sprites_with)].isin(dict(setup.sprites_with)).all(axis=1)
+    rows = np.flatnonzero(wanted)[: setup.rows]
+    return replace(read(frame.iloc[rows], setup.concepts, images=images.subset(rows)), source=setup.data)
+
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #4c59576b
 def _read(setup: Setup, root: Any) -> ConceptData:
     "`root` is the data set's folder, or holds one that is named after it."
+    if setup.sprites_with:
+        return _some_sprites(setup)
     if root is not None:
         own = Path(root).expanduser() / ("mnist" if setup.data.endswith("mnist") else setup.data)
         root = own if own.is_dir() else own.parent
