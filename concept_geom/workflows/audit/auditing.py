@@ -54,19 +54,20 @@ class Request:
             raise InputError("--seen-per-value and --holdout each choose the unseen cells. Give one.")
         Settings(seed=self.seed, seen_per_value=self.seen_per_value, size=self.size)  # checks the three numbers
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #c2522a10
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #3fc8cb45
 def encoder_names(encoders: Any) -> dict[str, Any]:
     "One encoder or several, by name. None stands for the embeddings that were given."
     if isinstance(encoders, Mapping):
         return {str(name): encoder for name, encoder in encoders.items()}
+    listed = encoders if isinstance(encoders, list | tuple) else [encoders]
     named: dict[str, Any] = {}
-    for encoder in (encoders if isinstance(encoders, list | tuple) else [encoders]) or [None]:
+    for encoder in listed or [None]:
         name = str(encoder) if isinstance(encoder, str | os.PathLike) else type(encoder).__name__
         name = "embeddings" if encoder is None else name
         named[name if name not in named else f"{name} {len(named) + 1}"] = encoder
     return named
 
-
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #396ceeaf
 def _encoders(request: Request, data: ConceptData) -> dict[str, Any]:
     "Those to audit. Predictions need none."
     named = encoder_names(request.encoder)
@@ -76,28 +77,62 @@ def _encoders(request: Request, data: ConceptData) -> dict[str, Any]:
         raise InputError("Only an audit of features holds cells out. Give --embeddings or --encoder too.")
     return {}
 
-
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #1875b99e
 def _target(name: str | None, grid: Grid) -> str | None:
     found = [own for own in grid.names if name is not None and label_key(own) == label_key(name)]
     if name is not None and not found:
         raise InputError(f"The target must be one of the concepts. {unknown('concept', name, grid.names)}")
     return found[0] if found else None
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #83814a5b
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #76a66631
+def _training_rows(data: ConceptData, grid: Grid, predictions: Predictions | None) -> np.ndarray:
+    "A mask of the grid's rows."
+    if predictions:
+        return predictions.training
+    if data.given_split is not None and (training := data.given_split[grid.rows] != "test").any():
+        return training
+    return np.ones(len(grid.rows), bool)
+
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #26469136
+def _scored(question: Question, encoders: dict[str, Any], request: Request, ranked: Any) -> dict[str, Findings]:
+    "Each encoder's findings. `ranked` lists the pairs of concepts, the most dependent first."
+    if encoders:
+        question.roles(question.whole)  # refuses a bad choice of cells
+    embeddings = {name: embedded(own, question.data, request.size, request.device) for name, own in encoders.items()}
+    made_with = [own.met for own in embeddings.values() if own.met is not None]
+    met = np.any(made_with, axis=0) if made_with else None
+    findings = {}
+    for name, embedding in embeddings.items():
+        say(f"Auditing {name}")
+        findings[name] = audit_embedding(question, embedding, met, ranked)
+    return findings
+
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #dda6d11d
+def _graded(predictions: Predictions, data: ConceptData) -> tuple[dict[str, Any], list[str], bool]:
+    "`predictions` in audit.json, its verdict, and whether the model has a weakness that `repair` is for."
+    answers, lines, weak = predictions.answers, [], False
+    graded = {answers.grid.names[k]: grade(answers, k, predictions.training, data.groups) for k in answers.concepts}
+    for name, own in graded.items():
+        lines += describe_grade(own, name)
+        took_shortcut = own["shortcut"] and own["shortcut"]["followed"]
+        worse_on_unseen = own["seen"] and own["unseen"] and own["unseen"]["interval"][1] < own["seen"]["interval"][0]
+        weak |= bool(took_shortcut or worse_on_unseen)
+    return graded, lines, weak
+
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #948c12b7
 def _repair(request: Request, origin: Origin, data: ConceptData, encoder: Any) -> str:
-    trained = isinstance(encoder, ConceptModel) or (
-        isinstance(encoder, str | os.PathLike) and os.path.exists(os.path.join(encoder, "model.json"))
-    )
+    saved = isinstance(encoder, str | os.PathLike) and os.path.exists(os.path.join(encoder, "model.json"))
+    trained = saved or isinstance(encoder, ConceptModel)
     if encoder is None and data.inputs.kind == "rows":  # there is nothing to repair on yet
         origin = replace(origin, options=replace(origin.options, embeddings="FEATURES.npy"))
     choices = {"model" if trained else "encoder": encoder, "size": request.size, "target": request.target}
     return repair_call(origin, data, **choices)
 
-
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #113dbc5b
 def _ending(command: str | None) -> list[str]:
     return ["To get a model that makes the most of these rows, run:", command] if command else []
 
-
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #4c018d56
 def _judge(found: Findings, request: Request, command: str) -> list[str]:
     "Adds the verdict to an embedding's result, and gives it without the command."
     grades, lines = verdict(found.result, [request.target] if request.target else found.grid.names)
@@ -105,18 +140,23 @@ def _judge(found: Findings, request: Request, command: str) -> list[str]:
     found.result.update(grades=grades, command=needed, verdict=[*lines, *_ending(needed)])
     return lines
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #74b9f7bc
-def _graded(predictions: Predictions, data: ConceptData) -> tuple[dict[str, Any], list[str], bool]:
-    "`predictions` in audit.json, its verdict, and whether the model has a weakness that `repair` is for."
-    answers, lines, weak = predictions.answers, [], False
-    graded = {answers.grid.names[k]: grade(answers, k, predictions.training, data.groups) for k in answers.concepts}
-    for name, own in graded.items():
-        lines += describe_grade(own, name)
-        weak |= bool(own["shortcut"] and own["shortcut"]["followed"])
-        weak |= bool(own["seen"] and own["unseen"] and own["unseen"]["interval"][1] < own["seen"]["interval"][0])
-    return graded, lines, weak
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #97668fe6
+def _of_embeddings(report: Audit, request: Request, encoders: dict[str, Any]) -> tuple[list[str], str]:
+    "The verdict on the embeddings, and the name of the best."
+    lines, first = {}, next(iter(report.findings))
+    for name, found in report.findings.items():
+        command = _repair(request, report.origin, report.data, encoders[name])
+        lines[name] = _judge(found, request, command)
+    if len(lines) == 1:
+        return lines[first], first
+    concepts = [k for k, name in enumerate(report.grid.names) if request.target in (None, name)]
+    unseen = {name: own.unseen for name, own in report.findings.items()}
+    chose_cells = found.roles.how == "random"  # alike for all encoders
+    comparison = report.summary["comparison"] = compare(report.grid, unseen, concepts, report.data.groups, chose_cells)
+    headlines = [f"{name}: {own[0]}" for name, own in lines.items()]
+    return [*describe_comparison(comparison), *headlines], comparison["winner"] or first
 
-
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #4256f8cf
 def _data_notes(data: ConceptData, grid: Grid) -> list[str]:
     notes = [f"{s.name!r} was cut into {len(s)} bins, each named by its median." for s in grid.levels if s.edges]
     if left_out := len(data) - len(grid.rows):
@@ -125,64 +165,52 @@ def _data_notes(data: ConceptData, grid: Grid) -> list[str]:
         notes.append(f"Skipped {len(data.skipped):,} rows that couldn't be read: {listing(data.skipped, 20)}.")
     return notes
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #109cd59a
-def _scored(question: Question, encoders: dict[str, Any], request: Request, ranked: Any) -> dict[str, Findings]:
-    if encoders:
-        question.roles(question.whole)
-    embeddings = {name: embedded(own, question.data, request.size, request.device) for name, own in encoders.items()}
-    made_with = [own.met for own in embeddings.values() if own.met is not None]
-    findings = {}
-    for name, embedding in embeddings.items():
-        say(f"Auditing {name}")
-        findings[name] = audit_embedding(question, embedding, np.any(made_with, axis=0) if made_with else None, ranked)
-    return findings
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #c86e73cb
+def _conclusion(
+    report: Audit, request: Request, encoders: dict[str, Any], predictions: Predictions | None, tied: dict[str, Any]
+) -> dict[str, Any]:
+    "`verdict`, `command` and `notes` in audit.json. `tied` describes the most dependent pair of concepts."
+    lines, notes = list[str](), _data_notes(report.data, report.grid)
+    weak, best, command = False, None, None
+    if predictions:
+        report.summary["predictions"], lines, weak = _graded(predictions, report.data)
+        lines.append(describe_dependence(tied))
+        notes = [*predictions.notes, *notes]
+    if report.findings:
+        on_features, best = _of_embeddings(report, request, encoders)
+        lines += on_features
+        if not predictions and tied["strength"] != "none":
+            lines.append(describe_dependence(tied))
+        command = report.findings[best].result["command"]
+        notes = [*report.findings[best].result["notes"], *notes]
+    if weak and not command:
+        predicted = list(report.summary["predictions"])
+        target = request.target or (predicted[0] if len(predicted) == 1 else None)
+        command = _repair(replace(request, target=target), report.origin, report.data, encoders[best] if best else None)
+    return {"verdict": [*lines, *_ending(command)], "command": command, "notes": notes}
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #b30aa7d3
-def _of_embeddings(report: Audit, request: Request, encoders: dict[str, Any]) -> tuple[list[str], str]:
-    "The verdict on the embeddings, and the name of the best."
-    lines, best = {}, next(iter(report.findings))
-    for name, found in report.findings.items():
-        lines[name] = _judge(found, request, _repair(request, report.origin, report.data, encoders[name]))
-    if len(lines) == 1:
-        return lines[best], best
-    concepts = [k for k, name in enumerate(report.grid.names) if request.target in (None, name)]
-    unseen, chose_cells = {n: own.unseen for n, own in report.findings.items()}, found.roles.how == "random"
-    report.summary["comparison"] = comparison = compare(report.grid, unseen, concepts, report.data.groups, chose_cells)
-    headlines = [f"{name}: {own[0]}" for name, own in lines.items()]
-    return [*describe_comparison(comparison), *headlines], comparison["winner"] or best
-
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #ba380643
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #f3713579
 def run_audit(data: ConceptData, request: Request, origin: Origin) -> Audit:
     "Audit data that has been read."
-    grid, encoders, given = Grid.of(data), _encoders(request, data), None
+    grid = Grid.of(data)
+    encoders = _encoders(request, data)
     request = replace(request, target=_target(request.target, grid))
     question = Question(data, grid, request.seen_per_value, request.holdout, request.exclude, request.seed)
-    excluded, training = question.excluded(grid), np.ones(len(grid.rows), bool)
+    excluded = question.excluded(grid)
+    given = None
     if request.predictions is not None:
         table, id_column = origin.table(data), origin.options.id_column
         given = read_predictions(request.predictions, table, data, grid, request.target, id_column)
-        training = given.training
-    elif data.given_split is not None and (data.given_split[grid.rows] != "test").any():
-        training = data.given_split[grid.rows] != "test"
+
+    training = _training_rows(data, grid, given)
     pairs = dependence(grid, training)
     findings = _scored(question, encoders, request, [pair["concepts"] for pair in pairs])
-    report = Audit(findings, data, grid, training, levels_of(grid), given.answers if given else None, origin)
 
-    lines, notes, weak, best, command = list[str](), _data_notes(data, grid), False, None, None
-    if given:
-        report.summary["predictions"], lines, weak = _graded(given, data)
-        lines, notes = [*lines, describe_dependence(pairs[0])], [*given.notes, *notes]
-    if findings:
-        on_features, best = _of_embeddings(report, request, encoders)
-        tied = [] if given or pairs[0]["strength"] == "none" else [describe_dependence(pairs[0])]
-        lines, command = [*lines, *on_features, *tied], findings[best].result["command"]
-        notes = [*findings[best].result["notes"], *notes]
-    if weak and not command:
-        only = request.target or (next(iter(names)) if len(names := report.summary["predictions"]) == 1 else None)
-        command = _repair(replace(request, target=only), origin, data, encoders[best] if best else None)
+    report = Audit(findings, data, grid, training, levels_of(grid), given.answers if given else None, origin)
+    conclusion = _conclusion(report, request, encoders, given, pairs[0])
     if len(findings) != 1:
         report.summary["coverage"] = coverage_of(grid, training, grid.count(training) > 0, excluded)
-    report.summary.update(dependence=pairs, verdict=[*lines, *_ending(command)], command=command, notes=notes)
+    report.summary.update(dependence=pairs, **conclusion)
     return report
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #86dae479

@@ -24,7 +24,7 @@ from ...data.inputs.finding import image_columns, images_of
 from ...data.sources import ReadOptions, open_source
 from ...data.tables.table import Table
 
-# %% ../../../nbs/api/workflows/audit/origin.ipynb #e02b1710
+# %% ../../../nbs/api/workflows/audit/origin.ipynb #d06e76b9
 @dataclass(frozen=True)
 class Origin:
     "The arguments that the data was read with. `source` is None for data that came already read."
@@ -34,17 +34,14 @@ class Origin:
     options: ReadOptions = ReadOptions()
     out: Path | None = None  # the audit's folder, on the command line
 
-    def _open(self, data: ConceptData) -> tuple[Table, Inputs | None]:
-        return open_source(
-            self.source, [ConceptSpec.parse(text) for text in self.concepts or data.concepts], self.options
-        )
-
     def table(self, data: ConceptData) -> Table:
         "The columns that could name the data's rows, indexed as `data.numbers`."
         if self.source is not None:
-            return self._open(data)[0]
+            specs = [ConceptSpec.parse(text) for text in self.concepts or data.concepts]
+            return open_source(self.source, specs, self.options)[0]
         names = {data.name_column: data.inputs.names} if data.inputs.names else {}
-        return Table(pd.DataFrame(names, range(len(data)) if data.numbers is None else data.numbers), data.source)
+        index = range(len(data)) if data.numbers is None else data.numbers
+        return Table(pd.DataFrame(names, index), data.source)
 
     def images(self, data: ConceptData, rows: np.ndarray) -> Inputs | None:
         "These rows' images, if the data or its table has any."
@@ -59,28 +56,29 @@ class Origin:
         columns = [self.options.image_column] if self.options.image_column else image_columns(table)
         return images_of(table, columns[0])[0] if columns else None
 
-# %% ../../../nbs/api/workflows/audit/origin.ipynb #55668d13
+# %% ../../../nbs/api/workflows/audit/origin.ipynb #bdf2cec6
 def _given(options: ReadOptions) -> dict[str, Any]:
-    values = {item.name: (getattr(options, item.name), item.default) for item in fields(options)}
-    return {
-        name: value
-        for name, (value, usual) in values.items()
-        if value is not None and (usual is None or value != usual)
-    }
+    given = {}
+    for item in fields(options):
+        value = getattr(options, item.name)
+        if value is not None and (item.default is None or value != item.default):
+            given[item.name] = value
+    return given
 
-
+# %% ../../../nbs/api/workflows/audit/origin.ipynb #5771817d
 def _shell_command(origin: Origin, data: ConceptData, choices: dict[str, Any]) -> str:
     source = str(origin.source)
     words = ["concept-geom", "repair", f"./{source}" if source.startswith("-") else source]
-    words += [word for concept in origin.concepts or data.concepts for word in ("-c", concept)]
+    for concept in origin.concepts or data.concepts:
+        words += ["-c", concept]
     for name, value in (_given(origin.options) | choices).items():
+        flag = f"--{name.replace('_', '-')}"
         for own in value if isinstance(value, list) else [value]:  # shards repeat their flag
-            words += [f"--{name.replace('_', '-')}", *([] if own is True else [str(own)])]
-    return shlex.join(
-        [*words, "--out", f"{origin.out}-repaired" if origin.out and origin.out.name not in ("", "..") else "repaired"]
-    )
+            words += [flag] if own is True else [flag, str(own)]
+    out = f"{origin.out}-repaired" if origin.out and origin.out.name not in ("", "..") else "repaired"
+    return shlex.join([*words, "--out", out])
 
-# %% ../../../nbs/api/workflows/audit/origin.ipynb #e020c4c3
+# %% ../../../nbs/api/workflows/audit/origin.ipynb #a8667be9
 _VARIABLES = {"embeddings": "features"}  # what to call an object that can't be written out
 
 
@@ -88,7 +86,7 @@ def _literal(name: str, value: Any) -> str:
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     return repr(value) if isinstance(value, str | int) else _VARIABLES.get(name, name)
 
-
+# %% ../../../nbs/api/workflows/audit/origin.ipynb #4f8df651
 def _python_call(origin: Origin, data: ConceptData, choices: dict[str, Any]) -> str:
     rows = "data"
     if origin.source is not None:
@@ -98,22 +96,24 @@ def _python_call(origin: Origin, data: ConceptData, choices: dict[str, Any]) -> 
     keywords = [f"{name}={_literal(name, value)}" for name, value in choices.items()]
     return f"cg.repair({', '.join([rows, *keywords])})"
 
-# %% ../../../nbs/api/workflows/audit/origin.ipynb #d2931dea
-def _with_kinds(origin: Origin, data: ConceptData) -> Origin:
-    def spelled(name: str) -> str:
-        concept, codes = data.concepts[name], data.column(name)
-        if concept.categorical:
-            return concept.spec if all(type(label) in (int, float) for label in concept.classes) else name
-        values = np.unique(codes[~np.isnan(codes)])
-        if concept.period or (values % 1).any():
-            return concept.spec if concept.period else name
-        return concept.spec if len(values) > MOST_VALUES else f"{name}:categorical"
+# %% ../../../nbs/api/workflows/audit/origin.ipynb #79d827fc
+def _spelled(data: ConceptData, name: str) -> str:
+    "A concept as `-c` takes it."
+    concept, codes = data.concepts[name], data.column(name)
+    if concept.categorical:
+        numbered = all(type(label) in (int, float) for label in concept.classes)
+        return concept.spec if numbered else name
+    if concept.period:
+        return concept.spec
+    values = np.unique(codes[~np.isnan(codes)])
+    if (values % 1).any():
+        return name
+    return concept.spec if len(values) > MOST_VALUES else f"{name}:categorical"
 
-    typed = {ConceptSpec.parse(text).name: text for text in origin.concepts or () if ConceptSpec.parse(text).kind}
-    return replace(origin, concepts=[typed.get(name) or spelled(name) for name in data.concepts])
-
-
+# %% ../../../nbs/api/workflows/audit/origin.ipynb #d4b6de5e
 def repair_call(origin: Origin, data: ConceptData, **choices: Any) -> str:
     "A command for the shell or a call for Python, whichever the user is in. `choices` are `encoder`, `size` and so on."
+    typed = {ConceptSpec.parse(text).name: text for text in origin.concepts or () if ConceptSpec.parse(text).kind}
+    origin = replace(origin, concepts=[typed.get(name) or _spelled(data, name) for name in data.concepts])
     write = _python_call if origin.out is None else _shell_command
-    return write(_with_kinds(origin, data), data, {name: value for name, value in choices.items() if value is not None})
+    return write(origin, data, {name: value for name, value in choices.items() if value is not None})

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ConceptClassifier', 'HeldOutCells']
 
-# %% ../../../nbs/api/workflows/repair/estimator.ipynb #71178a32
+# %% ../../../nbs/api/workflows/repair/estimator.ipynb #52d60660
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -19,19 +19,22 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from ...concepts import Concept
 from ...data.cells import cell_numbers
 from ...errors import InputError, unknown, warn
+from ...geometry.decoders import Decoder
+from ...geometry.pooling import OrthogonalPooling
 from ...geometry.repair.folds import cell_folds
 from ...geometry.repair.rule import affordable_sample
 from ...limits import check_limit
+from ...models.repaired import RepairHead
 from .checking import calibrate, cross_validate
 from .fitting import Problem, fit_head, level_table, readout
 
-# %% ../../../nbs/api/workflows/repair/estimator.ipynb #9c9bcaf9
+# %% ../../../nbs/api/workflows/repair/estimator.ipynb #ebf31ef9
 def _as_frame(y: Any) -> pd.DataFrame:
     if y is None:
         raise InputError("This requires y to be passed, but the target y is None. Give a DataFrame of labels.")
     return pd.DataFrame(y if isinstance(y, pd.DataFrame | pd.Series | dict | list) else np.asarray(y))
 
-
+# %% ../../../nbs/api/workflows/repair/estimator.ipynb #3e25117f
 def _encoded(labels: pd.DataFrame) -> tuple[np.ndarray, list[np.ndarray]]:
     "Each row's class numbers, NaN where missing, and each column's classes."
     codes, classes = [], []
@@ -43,8 +46,85 @@ def _encoded(labels: pd.DataFrame) -> tuple[np.ndarray, list[np.ndarray]]:
         classes.append(np.asarray(values))
     return np.stack(codes, 1), classes
 
-# %% ../../../nbs/api/workflows/repair/estimator.ipynb #ec276654
-class ConceptClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
+# %% ../../../nbs/api/workflows/repair/estimator.ipynb #828d8d96
+def _check_arguments(
+    labels: pd.DataFrame, classes: list[np.ndarray], target: Any, blocks: list[int], width: int
+) -> None:
+    for name, own in zip(labels, classes):
+        if len(own) < 2:
+            raise InputError(f"{name!r} has {'one class' if len(own) else 'no label'}. Leave it out, or add others.")
+    if target is not None and target not in labels:
+        raise InputError(f"target: {unknown('column', target, labels.columns)}")
+    if sum(blocks) != width or min(blocks) < 1:
+        raise InputError(f"blocks are widths that sum to X's {width} features, not {blocks}.")
+
+# %% ../../../nbs/api/workflows/repair/estimator.ipynb #cac4150a
+def _problem(
+    X: np.ndarray, labels: pd.DataFrame, target: Any, blocks: Sequence[int] | None
+) -> tuple[Problem, list[np.ndarray]]:
+    "The problem, and each column's classes."
+    width = X.shape[1]
+    check_limit("features", width, "X", "Reduce them with PCA.")
+    codes, classes = _encoded(labels)
+    blocks = [width] if blocks is None else list(map(int, blocks))
+    _check_arguments(labels, classes, target, blocks, width)
+
+    concepts = [Concept(str(k), "categorical", classes=tuple(range(len(own)))) for k, own in enumerate(classes)]
+    target_name = None if target is None else str(list(labels).index(target))
+    levels = level_table(concepts, codes)
+    rows = affordable_sample(levels, list(map(len, classes)), width)
+    return Problem.of(X[rows], concepts, codes[rows], levels[rows], blocks, target_name), classes
+
+# %% ../../../nbs/api/workflows/repair/estimator.ipynb #c2d0bf91
+_CHUNK = 2**22  # numbers of X at a time, which bounds the memory in use
+
+
+class _RepairedFeatures(TransformerMixin, BaseEstimator):
+    "What a fitted `head_`, `pool_` and `decoders_` make of new rows."
+
+    def transform(self, X: Any) -> np.ndarray:
+        "The repaired features: each concept's axes, and then what no concept explains."
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+        chunks = np.array_split(X, 1 + X.size // _CHUNK)
+        return np.concatenate([self.head_(torch.tensor(chunk.copy())).numpy() for chunk in chunks])
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        widths = [*zip(self.concepts_, self.pool_.dims.values()), ("rest", self.head_.rule.blocks[0])]
+        return np.array([f"{name}_{place}" for name, width in widths for place in range(width)], object)
+
+    def _probabilities(self, X: Any) -> list[np.ndarray]:
+        features = torch.tensor(np.asarray(self.transform(X)))
+        return [self.decoders_[name].probabilities(z).numpy() for name, z in self.pool_(features).items()]
+
+# %% ../../../nbs/api/workflows/repair/estimator.ipynb #3429c2e2
+def _mean_accuracy(predicted: pd.DataFrame, labels: pd.DataFrame, concepts: list[Any], sample_weight: Any) -> float:
+    check_consistent_length(predicted, labels, sample_weight)
+    weights = np.ones(len(labels)) if sample_weight is None else np.asarray(sample_weight)
+    labels = labels[concepts] if set(concepts) <= set(labels) else labels
+    if labels.shape != predicted.shape:
+        raise InputError(f"y has the columns {list(labels)}, but the concepts are {concepts}. Give those.")
+    scores = []
+    for (_, truth), (_, answer) in zip(labels.items(), predicted.items()):
+        known = truth.notna().to_numpy()
+        if known.any():
+            right = truth.to_numpy()[known] == answer.to_numpy()[known]
+            scores.append(np.average(right, weights=weights[known]))
+    if not scores:
+        warn("No row has a label to score.")
+    return float(np.mean(scores)) if scores else np.nan
+
+# %% ../../../nbs/api/workflows/repair/estimator.ipynb #a6a970d7
+def _fitted(problem: Problem, calibrated: bool, seed: int) -> tuple[RepairHead, OrthogonalPooling, dict[str, Decoder]]:
+    head = fit_head(problem)
+    pool, decoders = readout(problem, head)
+    if calibrated:
+        decoders = calibrate(problem, pool, decoders, cross_validate(problem, seed))[0]
+    return head.double(), pool.double(), decoders  # in float32, a row's answer would round differently in another batch
+
+# %% ../../../nbs/api/workflows/repair/estimator.ipynb #73d46ff2
+class ConceptClassifier(ClassifierMixin, _RepairedFeatures):
     "Recognizes several concepts at once, in combinations that its training rows lack."
 
     def __init__(
@@ -59,56 +139,14 @@ class ConceptClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> "ConceptClassifier":
         labels, X = _as_frame(y), validate_data(self, X, dtype=[np.float64, np.float32])
         check_consistent_length(X, labels)
-        problem, classes = self._problem(X, labels)
-        self.head_ = fit_head(problem)
-        self.pool_, self.decoders_ = readout(problem, self.head_)
-        if self.calibrate:
-            held = cross_validate(problem, self.random_state)
-            self.decoders_ = calibrate(problem, self.pool_, self.decoders_, held)[0]
-        self.head_.double()  # or a row's answer would round differently in another batch
-        self.pool_.double()
-        self.concepts_, self._classes = [labels.columns[k] for k in problem.shown], [classes[k] for k in problem.shown]
+        problem, classes = _problem(X, labels, self.target, self.blocks)
+        self.head_, self.pool_, self.decoders_ = _fitted(problem, self.calibrate, self.random_state)
+        self.concepts_ = [labels.columns[k] for k in problem.shown]
+        self._classes = [classes[k] for k in problem.shown]
         self._framed = isinstance(y, pd.DataFrame | dict)
         self._single = not self._framed and np.asarray(y).ndim == 1
         self.classes_ = self._classes[0] if self._single else self._classes
         return self
-
-    def _problem(self, X: np.ndarray, labels: pd.DataFrame) -> tuple[Problem, list[np.ndarray]]:
-        check_limit("features", X.shape[1], "X", "Reduce them with PCA.")
-        (codes, classes), blocks = _encoded(labels), list(map(int, X.shape[1:] if self.blocks is None else self.blocks))
-        for name, own in zip(labels, classes):
-            if len(own) < 2:
-                raise InputError(
-                    f"{name!r} has {'one class' if len(own) else 'no label'}. Leave it out, or add others."
-                )
-        if self.target is not None and self.target not in labels:
-            raise InputError(f"target: {unknown('column', self.target, labels.columns)}")
-        if sum(blocks) != X.shape[1] or min(blocks) < 1:
-            raise InputError(f"blocks are widths that sum to X's {X.shape[1]} features, not {blocks}.")
-        concepts = [Concept(str(k), "categorical", classes=tuple(range(len(own)))) for k, own in enumerate(classes)]
-        levels, target = (
-            level_table(concepts, codes),
-            None if self.target is None else str(list(labels).index(self.target)),
-        )
-        rows = affordable_sample(levels, list(map(len, classes)), X.shape[1])
-        return Problem.of(X[rows], concepts, codes[rows], levels[rows], blocks, target), classes
-
-    def transform(self, X: Any) -> np.ndarray:
-        "The repaired features: each concept's axes, and then what no concept explains."
-        check_is_fitted(self)
-        X = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
-        return np.concatenate(
-            [self.head_(torch.tensor(part.copy())).numpy() for part in np.array_split(X, 1 + X.size // 2**22)]
-        )
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        check_is_fitted(self)
-        widths = [*zip(self.concepts_, self.pool_.dims.values()), ("rest", self.head_.rule.blocks[0])]
-        return np.array([f"{name}_{place}" for name, width in widths for place in range(width)], object)
-
-    def _probabilities(self, X: Any) -> list[np.ndarray]:
-        features = torch.tensor(np.asarray(self.transform(X)))
-        return [self.decoders_[name].probabilities(z).numpy() for name, z in self.pool_(features).items()]
 
     def predict_proba(self, X: Any) -> Any:
         "(n, classes) for each concept, in the order of `classes_`."
@@ -124,26 +162,14 @@ class ConceptClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         "The mean over concepts of the accuracy on the rows that have that label."
-        predicted, labels = _as_frame(self.predict(X)), _as_frame(y)
-        check_consistent_length(predicted, labels, sample_weight)
-        weights = np.ones(len(labels)) if sample_weight is None else np.asarray(sample_weight)
-        labels = labels[self.concepts_] if set(self.concepts_) <= set(labels) else labels
-        if labels.shape != predicted.shape:
-            raise InputError(f"y has the columns {list(labels)}, but the concepts are {self.concepts_}. Give those.")
-        scores = []
-        for (_, truth), (_, answer) in zip(labels.items(), predicted.items()):
-            if (known := truth.notna().to_numpy()).any():
-                scores.append(np.average(truth.to_numpy()[known] == answer.to_numpy()[known], weights=weights[known]))
-        if not scores:
-            warn("No row has a label to score.")
-        return float(np.mean(scores)) if scores else np.nan
+        return _mean_accuracy(_as_frame(self.predict(X)), _as_frame(y), self.concepts_, sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
-# %% ../../../nbs/api/workflows/repair/estimator.ipynb #c2de5726
+# %% ../../../nbs/api/workflows/repair/estimator.ipynb #939ded50
 class HeldOutCells(BaseCrossValidator):
     "Folds whose test rows are combinations of `y`'s columns that the training rows lack."
 
@@ -157,7 +183,8 @@ class HeldOutCells(BaseCrossValidator):
         codes = _encoded(_as_frame(y))[0]
         whole = np.flatnonzero(~np.isnan(codes).any(1))
         cells, places = cell_numbers(codes[whole].astype(int))
-        if len(folds := cell_folds(cells, self.n_splits, self.random_state)) < max(self.n_splits, 1):
+        folds = cell_folds(cells, self.n_splits, self.random_state)
+        if len(folds) < max(self.n_splits, 1):
             raise InputError(
                 f"These labels allow {len(folds)} folds of hidden cells, not {self.n_splits}. "
                 "Give two or more concepts, with more combinations, or lower n_splits."

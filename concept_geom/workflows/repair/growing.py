@@ -42,7 +42,27 @@ def _warn_if_confused(decoder: Decoder, old: int, z: Tensor, classes: Tensor) ->
             "from the old classes. Check the labels, or run `concept-geom repair` on the old and the new rows together."
         )
 
-# %% ../../../nbs/api/workflows/repair/growing.ipynb #fc0514be
+# %% ../../../nbs/api/workflows/repair/growing.ipynb #eaee8ade
+def _refitted(
+    head: RepairHead,
+    places: Mapping[str, int],  # each concept's position in the rule
+    concepts: Mapping[str, Concept],  # with the new classes
+    features: Tensor,
+    codes: Mapping[str, Tensor],
+) -> tuple[RepairHead, Examples]:
+    "A head for the remembered rows and the new ones, and all those rows."
+    sizes = list(head.rule.sizes)
+    levels = torch.full((len(features), len(head.kinds)), -1)
+    for name, place in places.items():
+        if concepts[name].categorical:
+            sizes[place] = len(concepts[name].classes)
+            levels[:, place] = codes[name].nan_to_num(-1)
+    check_limit("levels in a repair", sum(sizes), "The grown model", "Merge rare classes.")
+    new_rows = Examples.of(head.rule.standardized(features), levels)
+    rule, rows = refit(head.rule, head.memory.recall() + new_rows, sizes)
+    return finished_head(rule, rows, head.kinds, (head.number_vectors, head.number_bias)), rows
+
+# %% ../../../nbs/api/workflows/repair/growing.ipynb #b1e632c0
 def _regrown(
     branch: Branch,
     decoders: Mapping[str, Decoder],
@@ -51,71 +71,79 @@ def _regrown(
     codes: Mapping[str, Tensor],
 ) -> tuple[Branch, dict[str, Decoder]]:
     "A repaired branch, fitted again with the new rows. Its numbers are read as before."
-    assert isinstance(head := branch.head, RepairHead)
-    places = dict(zip(branch.pool.dims, (place for place, kind in enumerate(head.kinds) if kind != "nuisance")))
-    sizes, levels = list(head.rule.sizes), torch.full((len(features), len(head.kinds)), -1)
-    for name, place in places.items():
-        if concepts[name].categorical:
-            sizes[place], levels[:, place] = len(concepts[name].classes), codes[name].nan_to_num(-1)
-    check_limit("levels in a repair", sum(sizes), "The grown model", "Merge rare classes.")
-    rule, rows = refit(head.rule, head.memory.recall() + Examples.of(head.rule.standardized(features), levels), sizes)
-    grown = finished_head(rule, rows, head.kinds, (head.number_vectors, head.number_bias))
+    assert isinstance(branch.head, RepairHead)
+    shown = [place for place, kind in enumerate(branch.head.kinds) if kind != "nuisance"]
+    places = dict(zip(branch.pool.dims, shown))
+    head, rows = _refitted(branch.head, places, concepts, features, codes)
 
-    z, fitted = dict(zip(places, grown.read(rows.x)[0])), {}
-    for (name, place), old_mean in zip(
-        places.items(), branch.pool.mean.split([*branch.pool.dims.values(), rule.blocks[0]])
-    ):
+    z, fitted = dict(zip(places, head.read(rows.x)[0])), {}
+    old_means = branch.pool.mean.split([*branch.pool.dims.values(), head.rule.blocks[0]])
+    for (name, place), old_mean in zip(places.items(), old_means):
         if concepts[name].categorical:
             decoder = plain_decoder(concepts[name], z[name], rows.levels[:, place])
             fitted[name] = replace(decoder, temperature=decoders[name].temperature)
             _warn_if_confused(decoder, len(decoders[name].bias), z[name] - z[name].mean(0), rows.levels[:, place])
         else:
             z[name] = old_mean[None]  # where its decoder is centered
-    return Branch(branch.encoder, grown, centered_pool(grown, z)), fitted
+    return Branch(branch.encoder, head, centered_pool(head, z)), fitted
 
-# %% ../../../nbs/api/workflows/repair/growing.ipynb #fe04c976
+# %% ../../../nbs/api/workflows/repair/growing.ipynb #5179ba81
 _MADE_UP_ROWS = 4096  # of all old classes together
+_LEAST_SCATTER = 0.05  # of the decoder's spread, since a single new row has no scatter
+
+
+def _with_made_up_rows(decoder: Decoder, centers: Tensor, z: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
+    "The real rows' coefficients and classes, followed by made-up ones of the old classes."
+    old = len(decoder.bias)
+    scatter = (z - centers[classes]).square().mean().sqrt()
+    scatter = scatter.clamp(min=_LEAST_SCATTER * decoder.spread / z.shape[1] ** 0.5)
+    made_up = torch.arange(max(_MADE_UP_ROWS, old)) % old
+    noise = torch.randn(len(made_up), z.shape[1], generator=torch.Generator().manual_seed(0))
+    return torch.cat([z, centers[made_up] + scatter * noise]), torch.cat([classes, made_up])
+
+# %% ../../../nbs/api/workflows/repair/growing.ipynb #40033b9b
 _PENALTY = 1e-4  # keeps the weights finite where the classes separate
 
 
-def _with_more_classes(decoder: Decoder, concept: Concept, z: Tensor, codes: Tensor) -> Decoder:
-    old, random = len(decoder.bias), torch.Generator().manual_seed(0)
-    z, classes = z[~codes.isnan()].double(), codes[~codes.isnan()].long()
-    centers = torch.cat(
-        [decoder.centers, *(z[classes == new].mean(0)[None] for new in range(old, len(concept.classes)))]
-    )
-    scatter = (z - centers[classes]).square().mean().sqrt().clamp(min=0.05 * decoder.spread / z.shape[1] ** 0.5)
-    made_up = torch.arange(max(_MADE_UP_ROWS, old)) % old
-    noise = scatter * torch.randn(len(made_up), z.shape[1], generator=random)
-    z, classes = torch.cat([z, centers[made_up] + noise]), torch.cat([classes, made_up])
-
-    weight, bias = (part.new_zeros(len(centers) - old, *part.shape[1:]).requires_grad_() for part in (z, decoder.bias))
-    known, evenly = decoder.outputs(z), 1 / classes.bincount().double()
+def _new_weights(decoder: Decoder, count: int, z: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
+    "The weights and the biases of `count` new classes."
+    weight = z.new_zeros(count, z.shape[1]).requires_grad_()
+    bias = decoder.bias.new_zeros(count).requires_grad_()
+    old_logits = decoder.outputs(z)
+    evenly = 1 / classes.bincount().double()
 
     def loss() -> Tensor:
         weight.grad = bias.grad = None
-        logits = torch.cat([known, z / decoder.spread @ weight.T + bias], 1)
-        (total := cross_entropy(logits, classes, evenly) + _PENALTY * weight.square().sum()).backward()
+        logits = torch.cat([old_logits, z / decoder.spread @ weight.T + bias], 1)
+        total = cross_entropy(logits, classes, evenly) + _PENALTY * weight.square().sum()
+        total.backward()
         return total
 
     torch.optim.LBFGS([weight, bias], max_iter=100, line_search_fn="strong_wolfe").step(loss)
-    weights, biases = (
-        torch.cat([decoder.weight, weight.detach() / decoder.spread]),
-        torch.cat([decoder.bias, bias.detach()]),
-    )
+    return weight.detach() / decoder.spread, bias.detach()
+
+# %% ../../../nbs/api/workflows/repair/growing.ipynb #23efb294
+def _with_more_classes(decoder: Decoder, concept: Concept, z: Tensor, codes: Tensor) -> Decoder:
+    old, labeled = len(decoder.bias), ~codes.isnan()
+    z, classes = z[labeled].double(), codes[labeled].long()
+    new_centers = torch.stack([z[classes == new].mean(0) for new in range(old, len(concept.classes))])
+    centers = torch.cat([decoder.centers, new_centers])
+
+    z, classes = _with_made_up_rows(decoder, centers, z, classes)
+    weight, bias = _new_weights(decoder, len(new_centers), z, classes)
+    weights, biases = torch.cat([decoder.weight, weight]), torch.cat([decoder.bias, bias])
     grown = replace(decoder, concept=concept, weight=weights, bias=biases, centers=centers)
     _warn_if_confused(grown, old, z, classes)
     return grown
 
-# %% ../../../nbs/api/workflows/repair/growing.ipynb #e9132e1b
+# %% ../../../nbs/api/workflows/repair/growing.ipynb #cc1a9bd8
 def known_specs(model: ConceptModel) -> list[str]:
     "The concepts that a model reads, and then the nuisances that it was repaired against, as `-c` takes them."
-    nuisances = [
-        spec for spec in model.parts.record.get("nuisances", []) if ConceptSpec.parse(spec).name not in model.concepts
-    ]
+    recorded = model.parts.record.get("nuisances", [])
+    nuisances = [spec for spec in recorded if ConceptSpec.parse(spec).name not in model.concepts]
     return [*(concept.spec for concept in model.concepts.values()), *nuisances]
 
-
+# %% ../../../nbs/api/workflows/repair/growing.ipynb #bb9644f7
 def asks_for_classes(model: ConceptModel, names: Collection[str]) -> bool:
     "Whether extending by these concepts means new classes. A nuisance alone is a new concept."
     known = {ConceptSpec.parse(spec).name for spec in known_specs(model)}
@@ -138,26 +166,37 @@ def _widened(model: ConceptModel, data: ConceptData) -> tuple[dict[str, Concept]
         )
     return {name: replace(c, classes=(*c.classes, *added.get(name, ()))) for name, c in model.concepts.items()}, added
 
-# %% ../../../nbs/api/workflows/repair/growing.ipynb #6cefe2f3
+# %% ../../../nbs/api/workflows/repair/growing.ipynb #f524b58b
+def _grown_branch(
+    branch: Branch,
+    decoders: Mapping[str, Decoder],
+    concepts: Mapping[str, Concept],
+    names: Collection[str],  # the branch's concepts that have new classes
+    features: Tensor,
+    codes: Mapping[str, Tensor],
+) -> tuple[Branch, dict[str, Decoder]]:
+    "The branch to use from now on, and the decoders that changed."
+    if isinstance(branch.head, RepairHead):
+        return _regrown(branch, decoders, concepts, features, codes)
+    z = branch.pool(features if branch.head is None else branch.head(features).detach())
+    return branch, {name: _with_more_classes(decoders[name], concepts[name], z[name], codes[name]) for name in names}
+
+# %% ../../../nbs/api/workflows/repair/growing.ipynb #38f20bcf
 def add_classes(model: ConceptModel, data: ConceptData) -> ConceptModel:
     "A new model that also knows the classes that `data` has and `model` lacks."
     data = data if data.given_split is None else data.subset(np.isin(data.given_split, ["train", "valid"]))
     concepts, added = _widened(model, data)
     codes = dict(zip(concepts, torch.from_numpy(data.codes_for(concepts)).T))
-    device, parts, rows = device_of(model), copy.deepcopy(model.parts), np.arange(len(data))
+
+    device, parts = device_of(model), copy.deepcopy(model.parts)
     branches, decoders = list(parts.branches), dict(parts.decoders)
     for place, branch in enumerate(branches):
         if names := [name for name in branch.pool.dims if name in added]:
             reader, size = data.inputs.reader(model.preprocessing), batch_rows(model.preprocessing, device)
-            features = torch.cat(list(feature_batches(branch.encoder, reader, rows, size))).cpu()
-            if isinstance(branch.cpu().head, RepairHead):
-                branches[place], fitted = _regrown(branch, decoders, concepts, features, codes)
-            else:
-                z = branch.pool(features if branch.head is None else branch.head(features).detach())
-                fitted = {
-                    name: _with_more_classes(decoders[name], concepts[name], z[name], codes[name]) for name in names
-                }
+            features = torch.cat(list(feature_batches(branch.encoder, reader, np.arange(len(data)), size))).cpu()
+            branches[place], fitted = _grown_branch(branch.cpu(), decoders, concepts, names, features, codes)
             decoders |= fitted
+
     record = {key: value for key, value in parts.record.items() if key not in ("job", "repair")} | {"added": added}
     met = torch.cat([parts.met, torch.from_numpy(data.inputs.fingerprints)]).unique()
     for name, labels in added.items():

@@ -24,32 +24,36 @@ from ...data.unlabeled import Unlabeled, read_unlabeled
 from ...errors import InputError, bullets, warn
 from ...progress import say
 
-# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #ecde752e
+# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #5b30668d
 def _without_test_rows(listed: Unlabeled) -> Inputs:
-    "A pool's own table may mark test rows too."
     if listed.table is None or not (column := split_column(listed.table)):
         return listed.usable
-    return listed.usable.subset(np.flatnonzero(listed.table.frame[column].iloc[listed.rows].map(split_named) != "test"))
+    parts = listed.table.frame[column].iloc[listed.rows].map(split_named)
+    return listed.usable.subset(np.flatnonzero(parts != "test"))
 
-# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #5d7ba5a3
+# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #2ec9a2d7
 _VECTOR_FILES = (".npy", ".npz", ".safetensors", ".pt", ".pth")
 
 
+def _opened(given: Any, kind: str, options: ReadOptions) -> Any:
+    "The rows that `given` lists, or else `given` itself."
+    if isinstance(given, ConceptData):
+        return given.subset(given.split != "test").inputs
+    if isinstance(given, pd.DataFrame) and kind == "images":
+        return _without_test_rows(read_unlabeled([given], options))  # type: ignore[list-item]
+    if not isinstance(given, str | os.PathLike):
+        return given
+    if kind == "vectors":
+        return read_unlabeled([], replace(options, embeddings=given, images=None, id_column=None)).usable
+    if Path(given).suffix.lower() in _VECTOR_FILES:
+        raise InputError(f"{given} holds vectors, but the labeled rows are images. Give --unlabeled images too.")
+    return _without_test_rows(read_unlabeled([str(given)], options))
+
+# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #fcc32d84
 def open_pool(given: Any, like: Inputs, options: ReadOptions | None = None) -> Inputs:
     "A folder, a table, a file of vectors, or Python objects, as inputs of the same kind as `like`."
     options = replace(options or ReadOptions(), embeddings=None, rows=None, root=None)
-    if isinstance(given, ConceptData):
-        given = given.subset(given.split != "test").inputs
-    elif isinstance(given, pd.DataFrame) and like.kind == "images":
-        given = _without_test_rows(read_unlabeled([given], options))  # type: ignore[list-item]
-    elif isinstance(given, str | os.PathLike):
-        if like.kind == "vectors":
-            given = read_unlabeled([], replace(options, embeddings=given, images=None, id_column=None)).usable
-        elif Path(given).suffix.lower() in _VECTOR_FILES:
-            raise InputError(f"{given} holds vectors, but the labeled rows are images. Give --unlabeled images too.")
-        else:
-            given = _without_test_rows(read_unlabeled([str(given)], options))
-    pool = as_inputs(given, Preprocessing(like.kind, like.shape))
+    pool = as_inputs(_opened(given, like.kind, options), Preprocessing(like.kind, like.shape))
     if len(pool) and (pool.kind != like.kind or (pool.kind != "images" and pool.shape != like.shape)):
         raise InputError(
             f"The unlabeled rows are {pool.kind} of shape {pool.shape}, and the labeled ones {like.kind} of shape "
@@ -59,13 +63,12 @@ def open_pool(given: Any, like: Inputs, options: ReadOptions | None = None) -> I
         raise InputError(bullets("Some unlabeled rows can't be used. Leave them out:", list(faults.values())))
     return pool
 
-# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #4a81a63e
+# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #8a5b5a25
 def new_rows(pool: Inputs, data: ConceptData) -> np.ndarray:
     "The positions of the pool's rows that the data lacks, each content once."
     firsts = np.sort(np.unique(pool.hashes, return_index=True)[1])
-    in_data, in_test = (
-        np.isin(pool.hashes[firsts], data.inputs.hashes[own]) for own in (data.split != "unused", data.split == "test")
-    )
+    in_data = np.isin(pool.hashes[firsts], data.inputs.hashes[data.split != "unused"])
+    in_test = np.isin(pool.hashes[firsts], data.inputs.hashes[data.split == "test"])
     if in_data.any():
         say(f"Left {in_data.sum():,} rows out of the pool, since the data has them; {in_test.sum():,} are test rows.")
     if in_data.all():
