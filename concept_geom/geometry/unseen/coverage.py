@@ -15,23 +15,24 @@ from scipy.sparse.csgraph import connected_components
 
 from ..factorization import design_columns, normal_matrix
 
-# %% ../../../nbs/api/geometry/unseen/coverage.ipynb #2cfbe5a5
+# %% ../../../nbs/api/geometry/unseen/coverage.ipynb #a0987481
 def _components(cells: np.ndarray, sizes: Sequence[int]) -> tuple[int, np.ndarray]:
-    nodes, count = design_columns(cells, sizes)[:, 1:] - 1, sum(sizes)
-    ends = nodes[:, :-1].ravel().astype(np.int32), nodes[:, 1:].ravel().astype(np.int32)
-    return connected_components(sparse.csr_array((np.ones(len(ends[0])), ends), (count, count)), directed=False)
+    "The number of connected parts, and the part that each level is in."
+    nodes = design_columns(cells, sizes)[:, 1:] - 1  # all concepts' levels, numbered in one run
+    starts = nodes[:, :-1].ravel().astype(np.int32)
+    ends = nodes[:, 1:].ravel().astype(np.int32)
+    graph = sparse.csr_array((np.ones(len(starts)), (starts, ends)), (sum(sizes), sum(sizes)))
+    return connected_components(graph, directed=False)
 
-
+# %% ../../../nbs/api/geometry/unseen/coverage.ipynb #597621ec
 def separate_groups(cells: np.ndarray, sizes: Sequence[int]) -> list[list[np.ndarray]]:
     "The graph's components, largest first: for each, every concept's levels in it."
     _, groups = _components(cells, sizes)
     by_concept = np.split(groups, np.cumsum(sizes)[:-1])
-    return [
-        [np.flatnonzero(own == group) for own in by_concept]
-        for group in np.argsort(-np.bincount(groups), kind="stable")
-    ]
+    largest_first = np.argsort(-np.bincount(groups), kind="stable")
+    return [[np.flatnonzero(own == group) for own in by_concept] for group in largest_first]
 
-
+# %% ../../../nbs/api/geometry/unseen/coverage.ipynb #7fc54665
 NEGLIGIBLE = 1e-7  # beside a cell's weight of 1: far above float64's rounding, and far below any real evidence
 
 
@@ -44,9 +45,8 @@ def identifiable(cells: np.ndarray, sizes: Sequence[int]) -> bool:
     matrix = normal_matrix(cells, np.ones(len(cells)), sizes)
     return linalg.lapack.dpstrf(matrix, tol=NEGLIGIBLE)[2] == len(matrix)  # the rank, by pivoted Cholesky
 
-# %% ../../../nbs/api/geometry/unseen/coverage.ipynb #cda66d7b
+# %% ../../../nbs/api/geometry/unseen/coverage.ipynb #ee37b814
 MOST_CANDIDATES = 200_000  # each choice goes through all of them
-TIE_DIGITS = 6  # variances that agree this far are equal, so that rounding doesn't pick the cell
 
 
 def candidate_cells(sizes: Sequence[int], seed: int = 0, most: int = MOST_CANDIDATES) -> np.ndarray:
@@ -55,19 +55,25 @@ def candidate_cells(sizes: Sequence[int], seed: int = 0, most: int = MOST_CANDID
         return np.indices(sizes).reshape(len(sizes), -1).T
     return np.random.default_rng(seed).integers(sizes, size=(2 * most // len(sizes) ** 2, len(sizes)))
 
+# %% ../../../nbs/api/geometry/unseen/coverage.ipynb #85b30b1b
+TIE_DIGITS = 6  # variances that agree this far are equal, so that rounding doesn't pick the cell
+
 
 def collect_next(
     cells: np.ndarray, counts: np.ndarray, sizes: Sequence[int], candidates: np.ndarray, count: int
 ) -> np.ndarray:
     "The `count` of the distinct candidates that most need collecting, in order."
     # Past a typical cell's rows, more rows don't help: the cell's own departure from a sum remains.
-    inverse = linalg.inv(normal_matrix(cells, np.minimum(counts / counts.mean(), 1), sizes, ridge=NEGLIGIBLE))
-    columns, chosen = design_columns(candidates, sizes), []
+    weights = np.minimum(counts / counts.mean(), 1)
+    inverse = linalg.inv(normal_matrix(cells, weights, sizes, ridge=NEGLIGIBLE))
+    columns = design_columns(candidates, sizes)
     variance = sum(inverse[a, b] for a in columns.T for b in columns.T)
+    chosen = []
     for _ in range(min(count, len(candidates))):
-        chosen.append(best := int(np.argmax(np.round(variance, TIE_DIGITS))))
-        reach = inverse[columns[best]].sum(0)
-        scaled = reach / np.sqrt(1 + reach[columns[best]].sum())
+        best = int(np.argmax(np.round(variance, TIE_DIGITS)))
+        chosen.append(best)
+        reach = inverse[columns[best]].sum(0)  # G⁻¹a
+        scaled = reach / np.sqrt(1 + reach[columns[best]].sum())  # s
         inverse -= np.outer(scaled, scaled)
         variance -= scaled[columns].sum(1) ** 2
         variance[best] = -np.inf

@@ -16,9 +16,8 @@ from scipy import special
 from ..factorization import AdditiveFit, CellSums, fit_additive, orthogonality, r_squared
 from ...processes import in_threads
 
-# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #cc3af92a
+# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #14f04f61
 TAIL = 0.025  # on each side of a 95% interval
-DIGITS = 12  # beyond them is only rounding, which would leave a perfect score outside its own interval
 
 
 def _uncertainty(values: np.ndarray, weights: np.ndarray, units: np.ndarray) -> tuple[float, float]:
@@ -27,64 +26,77 @@ def _uncertainty(values: np.ndarray, weights: np.ndarray, units: np.ndarray) -> 
     if count < 2:
         return 0.0, float(special.ndtri(1 - TAIL))
     totals = np.bincount(units, weights * (values - weights @ values))
-    return float(totals @ totals) * count / (count - 1), float(special.stdtrit(count - 1, 1 - TAIL))
+    variance = float(totals @ totals) * count / (count - 1)
+    return variance, float(special.stdtrit(count - 1, 1 - TAIL))
 
-# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #2ab84040
+# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #8f371873
+def _wilson(share: float, worth: float, reach: float) -> list[float]:
+    pull = reach**2 / worth
+    half = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return [(share + pull / 2 - half) / (1 + pull), (share + pull / 2 + half) / (1 + pull)]
+
+# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #034690ae
+DIGITS = 12  # beyond them is only rounding, which would leave a perfect score outside its own interval
+
+
 def accuracy_interval(right: np.ndarray, units: Sequence[np.ndarray], weights: np.ndarray | None = None) -> list[float]:
     "The 95% interval of the mean of `right`. Each of `units` numbers the rows' units; the first, the rows themselves."
     weights = np.full(len(right), 1 / len(right)) if weights is None else weights / weights.sum()
-    share, distinct = float(np.clip(weights @ right, 0, 1)), 1 / np.square(np.bincount(units[0], weights)).sum()
+    share = float(np.clip(weights @ right, 0, 1))
+    distinct = 1 / np.square(np.bincount(units[0], weights)).sum()  # the number of rows, if all weigh alike
     ends = [share]
     for unit in units:
         variance, reach = _uncertainty(right, weights, unit)
         worth = distinct if variance < np.finfo(float).eps else min(distinct, share * (1 - share) / variance)
-        pull = reach**2 / worth
-        half = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
-        ends += [(share + pull / 2 - half) / (1 + pull), (share + pull / 2 + half) / (1 + pull)]
+        ends += _wilson(share, worth, reach)
     return np.round([min(ends), max(ends)], DIGITS).clip(0, 1).tolist()
 
-# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #e772186c
+# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #2ea77d93
 def mean_interval(values: np.ndarray, units: Sequence[np.ndarray]) -> list[float]:
     "The 95% interval of the mean of `values`."
     weights = np.full(len(values), 1 / len(values))
-    half = max(reach * math.sqrt(variance) for variance, reach in (_uncertainty(values, weights, u) for u in units))
+    uncertainties = [_uncertainty(values, weights, unit) for unit in units]
+    half = max(reach * math.sqrt(variance) for variance, reach in uncertainties)
     return [float(values.mean() - half), float(values.mean() + half)]
 
-# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #53632e6a
+# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #f9f251bf
 def best_case(hits: np.ndarray, rows: np.ndarray) -> np.ndarray:
     "For each cell, an accuracy that it is very unlikely to exceed."
     bounds = special.betaincinv(hits + 1, np.maximum(rows - hits, 1), 1 - TAIL / len(rows))
     return np.where(hits < rows, bounds, 1)
 
-# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #b759cf96
+# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #89fd787d
 def shuffled_accuracy(predicted: np.ndarray, shares: np.ndarray) -> float:
     "The expected accuracy of predictions against labels drawn with these shares. On a long tail it is above 1/n."
     return float(shares[predicted].mean())
 
-# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #8c3d840a
-RESAMPLES = 40  # give a standard deviation to about a tenth of itself
-MANY_LEVELS, FEW_RESAMPLES = 2000, 8  # a fit of more levels than this is slow, and large
-RIDGE = 1e-7  # lets a sample be fitted whose cells happen not to be connected
-
-
+# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #ff8f1450
 def geometry_scores(sums: CellSums, fit: AdditiveFit) -> np.ndarray:
     "r2, r2_cells, mean_abs_cos and mean_cos."
     return np.array([*r_squared(sums, fit), *orthogonality(fit)])
+
+# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #542895a6
+RESAMPLES = 40  # give a standard deviation to about a tenth of itself
+MANY_LEVELS, FEW_RESAMPLES = 2000, 8  # a fit of more levels than this is slow, and large
+RIDGE = 1e-7  # lets a sample be fitted whose cells happen not to be connected
 
 
 def geometry_spread_and_control(
     features: np.ndarray, cells: np.ndarray, places: np.ndarray, units: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     "On a sample of rows: the bootstrap standard deviation of `geometry_scores`, and their value with shuffled labels."
-    random, origin = np.random.default_rng(seed), features.mean(0, dtype=np.float64)
+    # A sample may lack some cells, levels and units, so each kind is numbered anew.
     present, places = np.unique(places, return_inverse=True)
     cells = np.stack([np.unique(column, return_inverse=True)[1] for column in cells[present].T], 1)
-    sizes, units = (cells.max(0) + 1).tolist(), np.unique(units, return_inverse=True)[1]
+    units = np.unique(units, return_inverse=True)[1]
+    sizes = (cells.max(0) + 1).tolist()
+    origin = features.mean(0, dtype=np.float64)
 
     def scores(*chunk: np.ndarray) -> np.ndarray:
         sums = CellSums.of(cells, origin, [(features, *chunk)])
         return geometry_scores(sums, fit_additive(sums, sizes, ridge=RIDGE))
 
+    random = np.random.default_rng(seed)
     repeats, at_once = (RESAMPLES, 2) if sum(sizes) <= MANY_LEVELS else (FEW_RESAMPLES, 1)
     weights = random.exponential(size=(repeats, units.max() + 1))
     shares = np.array_split(weights, at_once)
