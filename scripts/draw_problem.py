@@ -40,6 +40,7 @@ def probe_answers(data: cg.ConceptData) -> pd.DataFrame:
 def draw(data: cg.ConceptData, answers: dict[str, pd.DataFrame]) -> Figure:
     labels, test = data.labels, data.split == "test"
     figure = Figure((10.5, 3.9), dpi=100, layout="constrained")
+    figure.get_layout_engine().set(h_pad=0.1)
     examples, *maps = axes = figure.subplots(1, 1 + len(answers), sharex=True, sharey=True)
     for (row, column), _ in np.ndenumerate(np.zeros((len(SHAPES), len(COLORS)))):
         in_cell = ((labels["shape"] == SHAPES[row]) & (labels.color == COLORS[column])).to_numpy()
