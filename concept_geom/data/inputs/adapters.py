@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['Items', 'unlabeled_items', 'is_dataset', 'read_dataset']
 
-# %% ../../../nbs/api/data/inputs/adapters.ipynb #1bb463c3
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #309d082a
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,13 @@ from PIL import Image
 from torch import Tensor
 
 from .base import Inputs, Reader, chunks, content_hash
+from .feeding.ahead import Forkable, read_ahead
 from .images import Images
 from .pixels import PixelRange, Preprocessing, range_in_use
 from ..sampling import seeded
 from ...errors import InputError, listing, warn
 
-# %% ../../../nbs/api/data/inputs/adapters.ipynb #96b028d3
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #2f62f184
 _Fetch = Callable[[list[int]], Sequence[Any]]
 
 
@@ -33,14 +35,32 @@ class _Part:
     count: int
     clean: _Fetch
     augmented: _Fetch
+    forkable: bool = True  # a forked process can't use a GPU
 
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #5dc48945
+def _fetched(parts: Sequence[_Part], rows: np.ndarray, augmented: bool) -> list[Any]:
+    items, start = dict[int, Any](), 0
+    for part in parts:
+        if wanted := rows[(rows >= start) & (rows < start + part.count)].tolist():
+            fetch = part.augmented if augmented else part.clean
+            # A source that can't turn its randomness off at least repeats itself.
+            with nullcontext() if augmented else seeded(wanted[0]):
+                items.update(zip(wanted, fetch([row - start for row in wanted])))
+        start += part.count
+    return [items[row] for row in rows.tolist()]
 
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #9bebd673
+def _each_chunk(read: Callable[[np.ndarray], Any], count: int) -> Iterator[Any]:
+    "What `read` gives for each of `count` rows, read 64 rows at a time."
+    return chain.from_iterable(read_ahead(read, chunks(np.arange(count), 64)))
+
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #676168ea
 class Items(Inputs):
     "Inputs that the user's own code makes each time they are read."
 
     def __init__(self, parts: Sequence[_Part], rows: np.ndarray | None = None) -> None:
-        self.parts, self.starts = parts, np.cumsum([0, *(part.count for part in parts)])
-        self.rows = np.arange(self.starts[-1]) if rows is None else rows
+        self.parts = parts
+        self.rows = np.arange(sum(part.count for part in parts)) if rows is None else rows
         first = self.fetch(np.arange(1))[0]
         prepared = isinstance(first, Tensor | np.ndarray) and torch.as_tensor(first).is_floating_point()
         self.kind = "images" if not prepared else "vectors" if first.ndim == 1 else "tensors"
@@ -52,14 +72,10 @@ class Items(Inputs):
         return Items(self.parts, self.rows[rows])
 
     def fetch(self, rows: np.ndarray, augmented: bool = False) -> list[Any]:
-        rows, items = self.rows[rows], dict[int, Any]()
-        for part, start in zip(self.parts, self.starts):
-            if wanted := rows[(rows >= start) & (rows < start + part.count)].tolist():
-                # A source that can't turn its randomness off at least repeats itself.
-                with nullcontext() if augmented else seeded(wanted[0]):
-                    fetched = (part.augmented if augmented else part.clean)([int(row - start) for row in wanted])
-                items.update(zip(wanted, fetched))
-        return [items[row] for row in rows.tolist()]
+        return _fetched(self.parts, self.rows[rows], augmented)
+
+    def _in_workers(self, read: Callable[[np.ndarray], Any]) -> Callable[[np.ndarray], Any]:
+        return Forkable(read) if all(part.forkable for part in self.parts) else read
 
     def picture(self, row: int) -> Image.Image | None:
         return Images(self.fetch(np.array([row]))).picture(0) if self.kind == "images" else None
@@ -73,17 +89,16 @@ class Items(Inputs):
     def pixel_range(self) -> PixelRange | None:  # type: ignore[override]
         if self.kind != "images" or not Images(self.fetch(np.arange(1))).pixel_range:
             return None
-        batches = (Images(self.fetch(rows)) for rows in chunks(np.arange(len(self)), 64))
-        return range_in_use(pair for batch in batches for pair in batch.extents())
+        extents = self._in_workers(lambda rows: Images(self.fetch(rows)).extents())
+        return range_in_use(_each_chunk(extents, len(self)))
 
     def _hashes(self) -> Iterator[int]:
-        for rows in chunks(np.arange(len(self)), 64):
-            items = self.fetch(rows)
-            yield from (
-                Images(items).hashes
-                if self.kind == "images"
-                else (content_hash(np.asarray(x).tobytes()) for x in items)
-            )
+        def hashes(rows: np.ndarray) -> list[int]:
+            if self.kind == "images":
+                return Images(self.fetch(rows)).hashes.tolist()
+            return [content_hash(np.asarray(x).tobytes()) for x in self.fetch(rows)]
+
+        return _each_chunk(self._in_workers(hashes), len(self))
 
     def _batch(self, items: list[Any], preprocessing: Preprocessing) -> Tensor:
         if self.kind == "images":
@@ -93,27 +108,28 @@ class Items(Inputs):
         return torch.stack([torch.as_tensor(item) for item in items]).float()
 
     def _reader(self, preprocessing: Preprocessing, keep: bool) -> Reader:
-        return lambda rows: self._batch(self.fetch(rows), preprocessing)
+        return self._in_workers(lambda rows: self._batch(self.fetch(rows), preprocessing))
 
     def training_reader(self, preprocessing: Preprocessing) -> Reader:
-        return lambda rows: self._batch(self.fetch(rows, augmented=True), self._with_range(preprocessing))
+        preprocessing = self._with_range(preprocessing)
+        return self._in_workers(lambda rows: self._batch(self.fetch(rows, augmented=True), preprocessing))
 
-
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #cd18a3df
 def _inputs_of(dataset: Any) -> _Fetch:
     return lambda rows: [item[0] if isinstance(item := dataset[row], tuple | list) else item for row in rows]
 
-
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #c445a53d
 def unlabeled_items(dataset: Any) -> Items:
     "The inputs of a Dataset, or the rows of a tensor."
     return Items([_Part(len(dataset), _inputs_of(dataset), _inputs_of(dataset))])
 
-# %% ../../../nbs/api/data/inputs/adapters.ipynb #c1edd716
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #565a4819
 def _entries(label: Any) -> list[Any]:
     "A vector's entries, or a single label."
     is_vector = isinstance(label, tuple | list) or np.ndim(label) > 0
     return [entry for part in label for entry in _entries(part)] if is_vector else [label]
 
-
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #bc73c70a
 def _labels_of(labels: Sequence[Any], names: list[str], row: int, fields: Sequence[str] = ()) -> list[Any]:
     if labels and fields and len(fields) == len(_entries(labels[-1])):
         labels = [*labels[:-1], dict(zip(fields, _entries(labels[-1])))]
@@ -129,14 +145,17 @@ def _labels_of(labels: Sequence[Any], names: list[str], row: int, fields: Sequen
     ordered: list[Any] = [found.get(name) for name in names]
     return [label.item() if hasattr(label, "item") else label for label in ordered]
 
-
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #bf21204e
 def _plain_labels(dataset: Any, names: list[str]) -> list[list[Any]]:
-    items = (dataset[row] for row in range(len(dataset)))
     fields = getattr(dataset, "metadata_fields", ())  # how WILDS names the entries of its last vector
-    labels = (item[1:] if isinstance(item, tuple | list) else () for item in items)
-    return [_labels_of(of_item, names, row, fields) for row, of_item in enumerate(labels)]
 
+    def labels_of(row: int) -> list[Any]:
+        item = dataset[row]
+        return _labels_of(item[1:] if isinstance(item, tuple | list) else (), names, row, fields)
 
+    return list(_each_chunk(Forkable(lambda rows: list(map(labels_of, rows.tolist()))), len(dataset)))
+
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #832d2e38
 def _fastai_labels(dataset: Any, names: list[str]) -> list[list[Any]]:
     if not hasattr(dataset, "tls"):
         return _plain_labels(dataset, names)
@@ -146,7 +165,7 @@ def _fastai_labels(dataset: Any, names: list[str]) -> list[list[Any]]:
 
     return [_labels_of([label(column, row) for column in dataset.tls[1:]], names, row) for row in range(len(dataset))]
 
-
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #d06109e3
 def _fastai_inputs(loader: Any, training: bool) -> _Fetch:
     def fetch(rows: list[int]) -> Sequence[Tensor]:
         switch = getattr(loader.dataset, "set_split_idx", None)
@@ -157,40 +176,23 @@ def _fastai_inputs(loader: Any, training: bool) -> _Fetch:
 
     return fetch
 
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #3313e0fc
+def _fastai_part(loader: Any, names: list[str]) -> tuple[list[list[Any]], _Part]:
+    labels = _fastai_labels(loader.dataset, names)
+    on_cpu = torch.device(loader.device or "cpu").type == "cpu"
+    return labels, _Part(len(labels), _fastai_inputs(loader, False), _fastai_inputs(loader, True), on_cpu)
 
-def is_dataset(source: Any) -> bool:
-    return isinstance(source, torch.utils.data.Dataset | Mapping | list) or hasattr(source, "loaders")
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #18f1caf2
+def _torch_part(given: Any, names: list[str], clean: Any) -> tuple[list[list[Any]], _Part]:
+    dataset = given.dataset if isinstance(given, torch.utils.data.DataLoader) else given
+    if isinstance(dataset, torch.utils.data.IterableDataset) or not hasattr(dataset, "__len__"):
+        raise InputError("A Dataset needs __len__ and __getitem__. Write a stream's items to a table first.")
+    labels = _plain_labels(dataset, names)
+    if clean is not None and not pd.DataFrame(_plain_labels(clean, names)).equals(pd.DataFrame(labels)):
+        raise InputError("`clean` has other rows than the training set. Give the same rows, in the same order.")
+    return labels, _Part(len(labels), _inputs_of(dataset if clean is None else clean), _inputs_of(dataset))
 
-
-def read_dataset(source: Any, names: list[str], clean: Any = None) -> tuple[pd.DataFrame, Items]:
-    "The labels and inputs of a Dataset, a dict of them by split, or fastai DataLoaders."
-    if hasattr(source, "loaders"):
-        source = dict(zip(("train", "valid", "test"), source.loaders))
-    by_split = dict(source) if isinstance(source, Mapping) else {"train": source}
-    parts, frames = [], []
-    for split, given in by_split.items():
-        if hasattr(given, "do_batch"):
-            labels = _fastai_labels(given.dataset, names)
-            part = _Part(len(labels), _fastai_inputs(given, False), _fastai_inputs(given, True))
-        else:
-            dataset = given.dataset if isinstance(given, torch.utils.data.DataLoader) else given
-            if isinstance(dataset, torch.utils.data.IterableDataset) or not hasattr(dataset, "__len__"):
-                raise InputError("A Dataset needs __len__ and __getitem__. Write a stream's items to a table first.")
-            twin = clean if split == "train" and clean is not None else dataset
-            labels = _plain_labels(dataset, names)
-            if twin is not dataset and not pd.DataFrame(_plain_labels(twin, names)).equals(pd.DataFrame(labels)):
-                raise InputError("`clean` has other rows than the training set. Give the same rows, in the same order.")
-            part = _Part(len(labels), _inputs_of(twin), _inputs_of(dataset))
-        if labels:
-            _warn_if_random(part, split)
-            parts.append(part)
-            frames.append(pd.DataFrame(labels, columns=names, dtype=object).assign(split=split))
-    if not parts:
-        raise InputError("The data set is empty. Give one with items of the form (x, labels).")
-    frame = pd.concat(frames, ignore_index=True)
-    return frame if isinstance(source, Mapping) else frame.drop(columns="split"), Items(parts)
-
-
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #30b5b1a8
 def _warn_if_random(part: _Part, split: str) -> None:
     draws = []
     for seed in range(2):
@@ -201,3 +203,28 @@ def _warn_if_random(part: _Part, split: str) -> None:
             f"The {split} set's transforms are random, so the refresh, decoders and scores will see augmented inputs. "
             "Pass the training rows without augmentation as clean=, and keep other splits unaugmented."
         )
+
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #1a78b1c7
+def is_dataset(source: Any) -> bool:
+    return isinstance(source, torch.utils.data.Dataset | Mapping | list) or hasattr(source, "loaders")
+
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #acb6933f
+def read_dataset(source: Any, names: list[str], clean: Any = None) -> tuple[pd.DataFrame, Items]:
+    "The labels and inputs of a Dataset, a dict of them by split, or fastai DataLoaders."
+    if hasattr(source, "loaders"):
+        source = dict(zip(("train", "valid", "test"), source.loaders))
+    by_split = dict(source) if isinstance(source, Mapping) else {"train": source}
+    parts, frames = [], []
+    for split, given in by_split.items():
+        if hasattr(given, "do_batch"):
+            labels, part = _fastai_part(given, names)
+        else:
+            labels, part = _torch_part(given, names, clean if split == "train" else None)
+        if labels:
+            _warn_if_random(part, split)
+            parts.append(part)
+            frames.append(pd.DataFrame(labels, columns=names, dtype=object).assign(split=split))
+    if not parts:
+        raise InputError("The data set is empty. Give one with items of the form (x, labels).")
+    frame = pd.concat(frames, ignore_index=True)
+    return frame if isinstance(source, Mapping) else frame.drop(columns="split"), Items(parts)

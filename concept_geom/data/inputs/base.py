@@ -20,7 +20,35 @@ from torch import Tensor
 from .pixels import PixelRange, Preprocessing
 from ...errors import InputError, warn
 
-# %% ../../../nbs/api/data/inputs/base.ipynb #7c64b1e6
+# %% ../../../nbs/api/data/inputs/base.ipynb #bf663273
+def _copy_numbers(hashes: np.ndarray) -> np.ndarray:
+    copies: Counter[int] = Counter()
+    numbers = []
+    for value in hashes.tolist():
+        numbers.append(copies[value])
+        copies[value] += 1
+    return np.array(numbers, np.int64)
+
+# %% ../../../nbs/api/data/inputs/base.ipynb #cd3d7e30
+def _check_kind(inputs: "Inputs", preprocessing: Preprocessing) -> None:
+    same_shape = inputs.kind == "images" or inputs.shape == preprocessing.shape
+    if inputs.kind != preprocessing.input or not same_shape:
+        wanted = {
+            "images": "images. Give paths, bytes, PIL images or arrays of pixels",
+            "vectors": f"vectors of {preprocessing.shape[0]} numbers. Give the same kind, with --embeddings",
+            "tensors": f"tensors of shape {preprocessing.shape}. Prepare them as its training set did",
+        }[preprocessing.input]
+        raise InputError(f"These are {inputs.kind} of shape {inputs.shape}, but the model takes {wanted}.")
+
+# %% ../../../nbs/api/data/inputs/base.ipynb #972d5201
+def _with_range(preprocessing: Preprocessing, own: PixelRange | None) -> Preprocessing:
+    if (kept := preprocessing.pixel_range) == "set":
+        return replace(preprocessing, pixel_range=own or "type")
+    if not isinstance(kept, str) and own and own[1] - own[0] > 2 * (kept[1] - kept[0]):
+        warn(f"Pixels in {list(own)} are clipped to the model's {list(kept)}. Scale them as in training.")
+    return preprocessing
+
+# %% ../../../nbs/api/data/inputs/base.ipynb #638b71f8
 Reader = Callable[[np.ndarray], Tensor]  # from row positions to a batch
 
 
@@ -74,32 +102,15 @@ class Inputs(ABC):
     @cached_property
     def fingerprints(self) -> np.ndarray:
         "The hashes, with copies of one content numbered apart. A model knows its training rows by these."
-        copies: Counter[int] = Counter()
-        numbers = []
-        for value in self.hashes.tolist():
-            numbers.append(copies[value])
-            copies[value] += 1
-        return self.hashes ^ np.array(numbers, np.int64)
+        return self.hashes ^ _copy_numbers(self.hashes)
 
     def reader(self, preprocessing: Preprocessing, keep: bool = False) -> Reader:
         "Reads batches without augmentation. `keep` says that they will be read often, and are worth caching."
-        same_shape = self.kind == "images" or self.shape == preprocessing.shape
-        if self.kind != preprocessing.input or not same_shape:
-            wanted = {
-                "images": "images. Give paths, bytes, PIL images or arrays of pixels",
-                "vectors": f"vectors of {preprocessing.shape[0]} numbers. Give the same kind, with --embeddings",
-                "tensors": f"tensors of shape {preprocessing.shape}. Prepare them as its training set did",
-            }[preprocessing.input]
-            raise InputError(f"These are {self.kind} of shape {self.shape}, but the model takes {wanted}.")
+        _check_kind(self, preprocessing)
         return self._reader(self._with_range(preprocessing), keep)
 
     def _with_range(self, preprocessing: Preprocessing) -> Preprocessing:
-        "A model that has met no deep images takes this set's range. One that has keeps its own."
-        if (kept := preprocessing.pixel_range) == "set":
-            return replace(preprocessing, pixel_range=self.pixel_range or "type")
-        if not isinstance(kept, str) and (own := self.pixel_range) and own[1] - own[0] > 2 * (kept[1] - kept[0]):
-            warn(f"Pixels in {list(own)} are clipped to the model's {list(kept)}. Scale them as in training.")
-        return preprocessing
+        return _with_range(preprocessing, self.pixel_range)
 
     def redrawn(self, rows: np.ndarray) -> "tuple[Inputs, dict[str, np.ndarray]] | None":
         "These rows made anew with other values of some numbers, and those values; if the source can do that."
@@ -109,7 +120,7 @@ class Inputs(ABC):
         "Reads batches for training, with any augmentation that the source brings itself."
         return self.reader(preprocessing, keep=True)
 
-
+# %% ../../../nbs/api/data/inputs/base.ipynb #139413c3
 class Absent(Inputs):
     "Stands in for the inputs of rows that have only labels, and perhaps names."
 
@@ -134,10 +145,10 @@ class Absent(Inputs):
     def _reader(self, preprocessing: Preprocessing, keep: bool) -> Reader:
         raise InputError("These rows have only labels. Give their images, or --embeddings.")
 
-
+# %% ../../../nbs/api/data/inputs/base.ipynb #a697ed85
 def content_hash(content: bytes) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:8], "little", signed=True)
 
-
+# %% ../../../nbs/api/data/inputs/base.ipynb #db00ed2d
 def chunks(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]

@@ -18,9 +18,11 @@ from .base import content_hash
 from .pixels import PixelRange, as_shown, as_uint8, extent, file_bytes, open_image
 from ...errors import InputError
 
-# %% ../../../nbs/api/data/inputs/checking.ipynb #887c0d30
+# %% ../../../nbs/api/data/inputs/checking.ipynb #64cd3a9c
 _MARKER = re.compile(rb"\xff[^\x00\xff]")
 _STRAY_MARKER = re.compile(rb"\xff[\x01-\xbf]")
+_SEGMENT = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")  # any marker but those that restart the decoder
+_END = b"\xff\xd9"
 _SECTOR = 512  # bytes: the least that a disk loses
 # How the standard's own code table starts. Under it, not even a flat picture gives a run of equal bytes.
 _STANDARD_CODES = bytes([0, 2, 1, 3, 3, 2, 4, 3, 5, 5, 4, 4, 0, 0, 1, 125])
@@ -30,7 +32,7 @@ _FILLER = bytes(range(90, 122))
 def _decoded(content: bytes) -> bytes:
     return Image.open(io.BytesIO(content)).tobytes()
 
-
+# %% ../../../nbs/api/data/inputs/checking.ipynb #5bc7a9e2
 def _out_of_step(content: bytes, place: int) -> bool:
     "Whether the compressed data around `place` ends before or after the decoder does."
     end = marker.start() if (marker := _MARKER.search(content, place)) else len(content)
@@ -41,35 +43,44 @@ def _out_of_step(content: bytes, place: int) -> bool:
     flat_to_the_end = len(set(content[last : end - 1])) == 1  # in a picture of one color, any bytes mean that color
     return not flat_to_the_end and _decoded(content[:last] + _FILLER + tail) == whole
 
+# %% ../../../nbs/api/data/inputs/checking.ipynb #974e1d0b
+def _flat_sector(data: bytes) -> int | None:
+    "Where the first sector of equal bytes starts."
+    sectors = np.frombuffer(data, np.uint8, len(data) // _SECTOR * _SECTOR).reshape(-1, _SECTOR)
+    flat = np.flatnonzero((sectors == sectors[:, :1]).all(1))
+    return int(flat[0]) * _SECTOR if len(flat) else None
 
+# %% ../../../nbs/api/data/inputs/checking.ipynb #47570030
 def _check_jpeg(image: Any, content: bytes) -> None:
     start = image.fp.tell()  # of the compressed data; the metadata before it may hold anything
-    end = content.find(b"\xff\xd9", start)
-    sectors = np.frombuffer(content[start:end], np.uint8)[: (end - start) // _SECTOR * _SECTOR].reshape(-1, _SECTOR)
-    flat = np.flatnonzero((sectors == sectors[:, :1]).all(1)) if end > 0 else np.array([], int)
-    stray = not image.info.get("progressive") and end > 0 and _STRAY_MARKER.search(content, start, end)
-    standard = _STANDARD_CODES in content[content.rfind(b"\xff\xd9", 0, start) + 1 : start]  # after any preview
-    image.draft("L", (1, 1))  # every byte is still read, but only an eighth of each side is made
+    end = content.find(_END, start)
+    flat = _flat_sector(content[start:end]) if end > 0 else None
+    one_run = end > 0 and not _SEGMENT.search(content, start, end)
+    if one_run and not image.info.get("progressive"):
+        image = Image.open(io.BytesIO(content[:start] + _END))
+    image.draft("L", (1, 1))  # only an eighth of each side is made
     image.load()
-    if stray or (len(flat) and (standard or _out_of_step(content, start + int(flat[0]) * _SECTOR))):
+    stray = not one_run and not image.info.get("progressive") and end > 0 and _STRAY_MARKER.search(content, start, end)
+    standard = _STANDARD_CODES in content[content.rfind(_END, 0, start) + 1 : start]  # after any preview
+    if stray or (flat is not None and (standard or _out_of_step(content, start + flat))):
         raise ValueError("part of its data was overwritten")
 
-# %% ../../../nbs/api/data/inputs/checking.ipynb #e9211c1c
+# %% ../../../nbs/api/data/inputs/checking.ipynb #fc15a0ac
 class Checked(NamedTuple):
     hash: int
     extent: PixelRange | None = None
     dim_color: bool = False  # 16-bit color, of which Pillow reads only the upper 8 bits, and those are nearly unused
 
-
-_DIM = 64  # of 255: the upper bits of 14-bit values, or fewer, stay below it
-
-
+# %% ../../../nbs/api/data/inputs/checking.ipynb #bf5a58fb
 def _checked_array(array: Any) -> Checked:
     values = extent(array)
     pixels = as_uint8(array, values and (values[0], values[1] + 1))  # refuses what is no image
     if values:  # whole numbers that fit a byte are the same image in any type
         pixels = as_uint8(array, (0, 255)) if values[0] >= 0 and values[1] <= 255 else np.asarray(array)
     return Checked(content_hash(repr(pixels.shape).encode() + pixels.tobytes()), values)
+
+# %% ../../../nbs/api/data/inputs/checking.ipynb #d0464eef
+_DIM = 64  # of 255: the upper bits of 14-bit values, or fewer, stay below it
 
 
 def _checked_file(content: bytes) -> Checked:
@@ -85,7 +96,7 @@ def _checked_file(content: bytes) -> Checked:
         as_shown(image)
     return Checked(content_hash(content))
 
-
+# %% ../../../nbs/api/data/inputs/checking.ipynb #47256834
 def checked(source: Any) -> Checked:
     "What is known of a sound image. For any other, an `InputError` says what is wrong with it."
     if source is None or isinstance(source, InputError):  # a reader may leave an error in an image's place

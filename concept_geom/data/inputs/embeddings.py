@@ -31,8 +31,9 @@ from ...errors import InputError, listing, warn
 from ...limits import check_limit
 from ...progress import say
 
-# %% ../../../nbs/api/data/inputs/embeddings.ipynb #e66d08df
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #cb792cdc
 _ARRAY_SUFFIXES = (".npy", ".npz", ".safetensors", ".pt", ".pth", ".pkl", ".pickle")
+_UNREADABLE = (ValueError, OSError, EOFError, RuntimeError, pickle.PickleError, zipfile.BadZipFile, SafetensorError)
 
 
 def _arrays_in(path: Path) -> dict[Any, Any]:
@@ -48,15 +49,7 @@ def _arrays_in(path: Path) -> dict[Any, Any]:
         if isinstance(content, tuple | list) and len({np.shape(getattr(part, "shape", 0)) for part in content}) > 1:
             return {f"item {place}": part for place, part in enumerate(content)}  # as in (features, labels)
         return dict(content) if hasattr(content, "keys") else {"embeddings": content}
-    except (
-        ValueError,
-        OSError,
-        EOFError,
-        RuntimeError,
-        pickle.PickleError,
-        zipfile.BadZipFile,
-        SafetensorError,
-    ) as error:
+    except _UNREADABLE as error:
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"Can't read {path}: {error.strerror}.") from None
         raise InputError(
@@ -64,7 +57,7 @@ def _arrays_in(path: Path) -> dict[Any, Any]:
             "Save a plain array: np.save(path, np.asarray(vectors, dtype='float32')); IDs as dtype=str."
         ) from None
 
-# %% ../../../nbs/api/data/inputs/embeddings.ipynb #1d3a6d87
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #3341d69c
 def _entries(given: Any, count: int) -> list[Any] | None:
     "One plain value for each of `count` rows, if that is what this is."
     if hasattr(given, "shape") and tuple(given.shape) in ((count,), (count, 1)):
@@ -75,33 +68,51 @@ def _entries(given: Any, count: int) -> list[Any] | None:
     values = [spelled(value) if isinstance(value, bytes) else value for value in values]
     return values if all(isinstance(value, str | int | float) for value in values) else None
 
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #db7f5902
+def _shapes(arrays: Mapping[Any, Any]) -> dict[Any, tuple[int, ...]]:
+    return {name: tuple(getattr(array, "shape", ())) for name, array in arrays.items()}
 
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #285156d7
+def _is_vector_by_name(arrays: Mapping[Any, Any]) -> bool:
+    shapes = set(_shapes(arrays).values())
+    if len(arrays) < 2 or len(shapes) > 1 or any(name in VECTOR_NAMES for name in arrays):
+        return False
+    shape = shapes.pop()
+    return bool(shape) and shape[:-1] in ((), (1,))
+
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #a6af6ed9
+def _matrix_name(arrays: Mapping[Any, Any], source: str) -> Any:
+    shapes = _shapes(arrays)
+    named = [name for name in arrays if name in VECTOR_NAMES]
+    matrices = [name for name, shape in shapes.items() if len(shape) == 2]
+    wide = [name for name in matrices if shapes[name][1] > 1]
+    candidates = named or wide or matrices or list(arrays)
+    if len(candidates) != 1:
+        raise InputError(f"{source} holds the arrays {listing(arrays)}. Name the one to use 'embeddings'.")
+    if not isinstance(arrays[candidates[0]], list | tuple) and not shapes[candidates[0]]:
+        raise InputError(f"{source} holds no array of numbers. Save the embeddings as one of shape (rows, D).")
+    return candidates[0]
+
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #94ee6a13
 def _named_arrays(arrays: Mapping[Any, Any], source: str, folder: Path = Path()) -> Saved:
-    shapes = {name: tuple(getattr(array, "shape", ())) for name, array in arrays.items()}
-    shape, named = next(iter(shapes.values()), ()), [name for name in arrays if name in VECTOR_NAMES]
-    if len(arrays) > 1 and not named and set(shapes.values()) == {shape} and shape and shape[:-1] in ((), (1,)):
+    if _is_vector_by_name(arrays):
         vectors = Vectors(np.concatenate([Vectors(array.reshape(1, -1)).matrix for array in arrays.values()]))
         return Saved(vectors, Table(pd.DataFrame({"id": list(arrays)}), source, folder))
-    matrices = [name for name, shape in shapes.items() if len(shape) == 2]
-    if len(matrices := named or [name for name in matrices if shapes[name][1] > 1] or matrices or list(arrays)) != 1:
-        raise InputError(f"{source} holds the arrays {listing(arrays)}. Name the one to use 'embeddings'.")
-    matrix = arrays[matrices[0]]
-    if not isinstance(matrix, list | tuple) and not shapes[matrices[0]]:
-        raise InputError(f"{source} holds no array of numbers. Save the embeddings as one of shape (rows, D).")
-    vectors = Vectors(matrix[None] if len(shapes[matrices[0]]) == 1 else matrix)  # a single vector is one row
-    lists = {str(name): _entries(array, len(vectors)) for name, array in arrays.items() if name != matrices[0]}
+    chosen = _matrix_name(arrays, source)
+    single = len(_shapes(arrays)[chosen]) == 1
+    vectors = Vectors(arrays[chosen][None] if single else arrays[chosen])
+    lists = {str(name): _entries(array, len(vectors)) for name, array in arrays.items() if name != chosen}
     columns = {name: entries for name, entries in lists.items() if entries is not None}
+    notes = []
     if unfit := [name for name in lists if name not in columns and titled_as_id(name) and name.endswith("s")]:
-        notes = [f"{listing(unfit)} in {source} doesn't have one name for each embedding, and wasn't used."]
-    return Saved(
-        vectors, Table(pd.DataFrame(columns, range(len(vectors))), source, folder, notes=notes if unfit else [])
-    )
+        notes.append(f"{listing(unfit)} in {source} doesn't have one name for each embedding, and wasn't used.")
+    return Saved(vectors, Table(pd.DataFrame(columns, range(len(vectors))), source, folder, notes=notes))
 
-# %% ../../../nbs/api/data/inputs/embeddings.ipynb #c3d89534
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #f8d8c8aa
 def _unnumbered(path: Path) -> str:
     return re.sub(r"\d+", "0", str(path))
 
-
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #d3927ca8
 def _shard_paths(source: Any) -> list[Path] | None:
     if isinstance(source, list | tuple) and source and all(isinstance(item, str | os.PathLike) for item in source):
         paths = [path for item in source for path in _shard_paths(item) or [Path(item).expanduser()]]
@@ -125,7 +136,7 @@ def _shard_paths(source: Any) -> list[Path] | None:
         raise InputError(f"There are no files of embeddings in {str(source)!r}. Check the path.")
     return sorted(paths, key=natural_order)
 
-
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #62752d35
 def _one_vector_each(paths: Sequence[Path]) -> bool:
     "Whether each file is one image's vector, under that image's name."
     firsts = [_arrays_in(path).get("embeddings") for path in paths[:3] if path.suffix.lower() in _ARRAY_SUFFIXES]
@@ -153,7 +164,7 @@ def _joined_shards(paths: list[Path], known: Collection[str], encoding: str | No
     beside = Table(frame, str(paths[0].parent), paths[0].absolute().parent, notes=[note])
     return Saved(Vectors(Shards(matrices)), beside)
 
-# %% ../../../nbs/api/data/inputs/embeddings.ipynb #a42bc42c
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #c66dfbf1
 def open_vectors(
     source: Any, known: Collection[str] = (), encoding: str | None = None, decimal: str | None = None
 ) -> Saved:
@@ -177,11 +188,11 @@ def open_vectors(
     check_limit("features", saved.vectors.shape[0], "Each embedding", "Are they transposed? Else reduce them with PCA.")
     return saved
 
-
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #b4e253f6
 def _is_numbers(item: Any) -> bool:
     return isinstance(item, list) and all(isinstance(value, float) for value in item)
 
-
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #97526753
 def load_vectors(source: Any, id_column: str | None = None) -> Vectors:
     "Vectors from an array, a tensor, a DataFrame, a file or shards, named by their IDs if they carry any."
     if isinstance(source, Vectors):
@@ -191,7 +202,7 @@ def load_vectors(source: Any, id_column: str | None = None) -> Vectors:
         say(note)
     return own_names(saved, (), id_column)[0]
 
-
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #35cdf22d
 def own_names(saved: Saved, labels: Collection[str], id_column: str | None) -> tuple[Vectors, str]:
     "The vectors under the likeliest of their own lists of names, and that list's title."
     lists = name_columns(saved.beside, labels, id_column)
@@ -199,13 +210,13 @@ def own_names(saved: Saved, labels: Collection[str], id_column: str | None) -> t
     title = min(real, key=lambda title: not titled_as_id(title), default=None)
     return Vectors(saved.vectors.matrix, list(map(spelled, lists[title])) if title else None), title or "id"
 
-# %% ../../../nbs/api/data/inputs/embeddings.ipynb #3bde8601
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #015fa39c
 def _agree(ours: np.ndarray, theirs: np.ndarray) -> bool:
     "Classes may be numbered on one side and named on the other, and a few labels may have been corrected."
     pairs = pd.DataFrame({"ours": ours, "theirs": theirs})[(ours >= 0) & (theirs >= 0)]
     return pairs.value_counts().groupby(level=0).max().sum() >= 0.8 * len(pairs)
 
-
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #be29b143
 def _check_position(saved: Saved, table: Table, labels: Collection[str]) -> None:
     ours = {name: table.distinct(name)[0] for name in labels if table.find(name)} if saved.beside.frame.size else {}
     for title, cells in saved.beside.frame.items():
@@ -221,7 +232,7 @@ def _check_position(saved: Saved, table: Table, labels: Collection[str]) -> None
                 warn(f"{doubt} If it should be, put both in one order, or give both IDs.")
                 break
 
-
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #725e5ad2
 def matched(
     saved: Saved, table: Table, id_column: str | None = None, labels: Collection[str] = (), skip_bad: bool = False
 ) -> tuple[Vectors, Join]:

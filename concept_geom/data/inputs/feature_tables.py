@@ -31,7 +31,7 @@ class Saved:
     vectors: Vectors
     beside: Table
 
-# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #38dfc0fa
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #596f32ac
 def _numbers(cells: np.ndarray, decimal: str | None) -> tuple[np.ndarray, dict[int, str]]:
     "The cells' values, and what is wrong with any that has none, by its flat position."
     try:
@@ -40,7 +40,7 @@ def _numbers(cells: np.ndarray, decimal: str | None) -> tuple[np.ndarray, dict[i
         numerals = read_numerals(cells.ravel().tolist(), decimal)
         return numerals.values.reshape(cells.shape), numerals.faults
 
-
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #88a05992
 def _feature_values(table: Table, features: np.ndarray) -> np.ndarray:
     values, faults = _numbers(cells := table.frame.iloc[:, features].to_numpy(), table.decimal)
     if faults:
@@ -48,7 +48,7 @@ def _feature_values(table: Table, features: np.ndarray) -> np.ndarray:
         raise InputError(bullets("A column of features holds only numbers. Correct these cells:", lines, most=5))
     return values
 
-# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #dd40343e
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #6ef2951f
 def _lacks_header(table: Table) -> bool:
     titles = read_numerals(list(table.frame.columns), table.decimal).values
     numbers = titles[~np.isnan(titles)]
@@ -56,7 +56,7 @@ def _lacks_header(table: Table) -> bool:
     counts_columns = counting and bool(np.isin([0, 1], numbers).any()) and bool((numbers % 1 == 0).all())
     return bool(table.separator) and len(numbers) >= len(titles) / 2 and not counts_columns
 
-
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #445a9239
 def _without_header(table: Table, first: bool) -> Table:
     frame = table.frame.set_axis([f"column {place + 1}" for place in range(table.frame.shape[1])], axis=1)
     if first:
@@ -65,7 +65,7 @@ def _without_header(table: Table, first: bool) -> Table:
         frame = pd.concat([top, frame])
     return replace(table, frame=frame)
 
-# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #9637a37a
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #846ff2d8
 _FAMILY = 4  # columns whose titles differ only in a number; fewer, like label1 and label2, are no embedding
 _MOSTLY = 2 / 3  # of the numeric columns
 
@@ -77,27 +77,35 @@ def whole_among_fractions(values: np.ndarray) -> np.ndarray:
     whole = ~fractions & (np.fmax.reduce(values, 0) > np.fmin.reduce(values, 0))
     return whole if fractions.sum() >= _MOSTLY * (fractions | whole).sum() else np.zeros_like(whole)
 
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #cf6bf083
+def _is_bookkeeping(titles: list[str], place: int, values: np.ndarray) -> bool:
+    title = titles[place]
+    titled = titled_as_id(title) or (titled_as_row_number(title) and title != "column 1")
+    unnamed_index = title == "column 1" and "column 2" not in titles
+    return titled or unnamed_index or (len(values) > 9 and is_counter(values))
 
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #1ca02013
+def _numbered_if_most_are(titles: list[str], numeric: np.ndarray) -> np.ndarray:
+    stems = [re.sub(r"\d+", "0", title.removeprefix("# ")) for title in titles]
+    sizes = Counter(stem for stem, kept in zip(stems, numeric) if kept and "0" in stem)
+    numbered = numeric & [sizes[stem] >= _FAMILY for stem in stems]
+    return numbered if numbered.sum() >= _MOSTLY * numeric.sum() else numeric
+
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #8f0dfe32
 def _feature_columns(table: Table, known: Collection[str]) -> np.ndarray:
     titles, top = list(table.frame.columns), table.frame.head(200)
     values, faults = _numbers(top.to_numpy(), table.decimal)
-    words = np.bincount(
-        [place % len(titles) for place, why in faults.items() if "could be" not in why], None, len(titles)
-    )
+    columns_of_words = [place % len(titles) for place, why in faults.items() if "could be" not in why]
+    words = np.bincount(columns_of_words, minlength=len(titles))
     numeric = (words <= len(top) / 2) & [not isinstance(cell, bool | np.bool_) for cell in top.iloc[0]]
     numeric &= ~np.isin(list(map(label_key, titles)), [*map(label_key, known), "split"])
     numeric[-1] &= not (titles[-1].startswith("column ") and top.iloc[:, -1].isna().all())  # a trailing separator
     for place in np.flatnonzero(numeric & (values == values.round()).all(0)):
-        titled = titled_as_id(titles[place]) or (titled_as_row_number(titles[place]) and titles[place] != "column 1")
-        unnamed_index = titles[place] == "column 1" and "column 2" not in titles
-        numeric[place] = not (titled or unnamed_index or (len(top) > 9 and is_counter(values[:, place])))
+        numeric[place] = not _is_bookkeeping(titles, place, values[:, place])
     numeric[numeric] = ~whole_among_fractions(values[:, numeric]) if len(top) > 9 else True
-    stems = [re.sub(r"\d+", "0", title.removeprefix("# ")) for title in titles]
-    sizes = Counter(stem for stem, kept in zip(stems, numeric) if kept and "0" in stem)
-    numbered = numeric & [sizes[stem] >= _FAMILY for stem in stems]
-    return np.flatnonzero(numbered if numbered.sum() >= _MOSTLY * numeric.sum() else numeric)
+    return np.flatnonzero(_numbered_if_most_are(titles, numeric))
 
-# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #bcd7aad3
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #09d34bd4
 _PIECE = 2**20  # bytes of text, whose cells take about thirty times as much memory
 VECTOR_NAMES = ("embeddings", "embedding", "features")
 
@@ -105,7 +113,7 @@ VECTOR_NAMES = ("embeddings", "embedding", "features")
 def _is_list(cell: Any) -> bool:
     return bool(re.fullmatch(r"\[[-+\d\s.,e]+\]", cell)) if isinstance(cell, str) else np.ndim(cell) == 1
 
-
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #84c2e73f
 def _unpacked(cell: Any, where: str) -> Any:
     "A vector, from a list or from the text that pandas writes for one."
     try:
@@ -115,15 +123,14 @@ def _unpacked(cell: Any, where: str) -> Any:
             f"{where}: {cell[:40]!r} isn't a whole list of numbers. Save the vectors as Parquet."
         ) from None
 
-
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #dd3252bd
 def _packed(first: Table, rest: Iterator[Table]) -> Saved | None:
     lists = [title for title, cell in first.frame.iloc[0].items() if _is_list(cell)]
     if len(lists := [title for title in lists if label_key(title) in VECTOR_NAMES] or lists) > 1:
         raise InputError(f"{first.source} has several columns of vectors, {listing(lists)}. Keep one.")
     # A list that is shorter than the table is wide, such as a bounding box, only stands beside the features.
-    narrow = (
-        lists and isinstance(cell := first.frame[lists[0]].iloc[0], str) and len(cell.split()) < first.frame.shape[1]
-    )
+    cell = first.frame[lists[0]].iloc[0] if lists else None
+    narrow = isinstance(cell, str) and len(cell.split()) < first.frame.shape[1]
     if not lists or (narrow and label_key(lists[0]) not in VECTOR_NAMES):
         return None
     vectors, frames = [], []
@@ -133,35 +140,42 @@ def _packed(first: Table, rest: Iterator[Table]) -> Saved | None:
     notes = [*first.notes, f"Took the column {lists[0]!r} of {first.source} as the embeddings."]
     return Saved(Vectors(vectors), replace(first, frame=pd.concat(frames), notes=notes))
 
-# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #e4a2d620
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #ad662fe8
+def _read_pieces(pieces: Iterator[Table], features: np.ndarray, kind: type) -> tuple[np.ndarray, pd.DataFrame]:
+    "The features' matrix, and the other columns."
+    numbers, beside = bytearray(), []  # which grows in place, where a list of arrays would be copied at the end
+    for piece in pieces:
+        others = np.setdiff1d(np.arange(piece.frame.shape[1]), features)
+        with np.errstate(over="ignore"):
+            numbers += _feature_values(piece, features).astype(kind).tobytes()
+        beside.append(pd.DataFrame(piece.frame.iloc[:, others].to_numpy(object, copy=True), piece.frame.index))
+    frame = pd.concat(beside).set_axis(piece.frame.columns[others], axis=1)
+    return np.frombuffer(numbers, kind).reshape(len(frame), -1), frame
+
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #df38d6bb
+def _without_late_labels(matrix: np.ndarray, frame: pd.DataFrame, titles: pd.Index) -> tuple[np.ndarray, pd.DataFrame]:
+    late = whole_among_fractions(matrix[:: len(matrix) // 2000 + 1])
+    if len(matrix) <= 9 or not late.any():
+        return matrix, frame
+    labels = pd.DataFrame(matrix[:, late], frame.index, titles[late])
+    return matrix.compress(~late, 1), pd.concat([frame, labels], axis=1)
+
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #3fa62858
 def table_vectors(source: Any, known: Collection[str], encoding: str | None, decimal: str | None) -> Saved:
     "The features of a table. `known` names columns that are something else."
     pieces = table_pieces(source, known, encoding, decimal, _PIECE)
-    bare = _lacks_header(first := next(pieces))
-    if not len(first := _without_header(first, first=True) if bare else first):
+    first = next(pieces)
+    if bare := _lacks_header(first):
+        first = _without_header(first, first=True)
+    if not len(first):
         raise InputError(f"{first.source} has no rows. Give a row of numbers per image.")
     if packed := _packed(first, pieces):
         return packed
     if not len(features := _feature_columns(first, known)):
         raise InputError(f"{first.source} has no columns of features, only {listing(first.frame.columns)}.")
-    others, kind = (
-        np.setdiff1d(np.arange(first.frame.shape[1]), features),
-        np.float32 if first.separator else np.float64,
-    )
-    numbers, beside = bytearray(), []  # which grows in place, where a list of arrays would be copied at the end
-    for piece in chain([first], (_without_header(piece, first=False) if bare else piece for piece in pieces)):
-        with np.errstate(over="ignore"):
-            numbers += _feature_values(piece, features).astype(kind).tobytes()
-        beside.append(pd.DataFrame(piece.frame.iloc[:, others].to_numpy(object, copy=True), piece.frame.index))
-    frame = pd.concat(beside).set_axis(first.frame.columns[others], axis=1)
-    matrix = np.frombuffer(numbers, kind).reshape(len(frame), -1)
-    # A label by which the rows are sorted is constant at first, and shows only now.
-    sample = matrix[:: len(matrix) // 2000 + 1]
-    if len(matrix) > 9 and (late := whole_among_fractions(sample)).any():
-        frame = pd.concat(
-            [frame, pd.DataFrame(matrix[:, late], frame.index, first.frame.columns[features[late]])], axis=1
-        )
-        matrix = matrix.compress(~late, 1)
+    later = (_without_header(piece, first=False) if bare else piece for piece in pieces)
+    matrix, frame = _read_pieces(chain([first], later), features, np.float32 if first.separator else np.float64)
+    matrix, frame = _without_late_labels(matrix, frame, first.frame.columns[features])
     left_out = f" Left out {listing(frame.columns, 8)}, which are no features." if frame.shape[1] else ""
     notes = [*first.notes, f"Took {matrix.shape[1]:,} columns of {first.source} as features.{left_out}"]
     return Saved(Vectors(matrix), replace(first, frame=frame, notes=notes))

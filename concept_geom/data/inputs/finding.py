@@ -24,26 +24,27 @@ from ..tables.patterns import Pattern, images_below, is_pattern, pattern_table
 from ..tables.table import Table
 from ...errors import InputError, listing
 
-# %% ../../../nbs/api/data/inputs/finding.ipynb #018767c9
+# %% ../../../nbs/api/data/inputs/finding.ipynb #f4f12b7b
 def _is_image(cell: Any) -> bool:
     if isinstance(cell, str | os.PathLike):
         return has_image_suffix(cell)
     return isinstance(cell, bytes | Image.Image) or np.ndim(cell) > 1 or (isinstance(cell, dict) and "bytes" in cell)
 
-
+# %% ../../../nbs/api/data/inputs/finding.ipynb #38a31e72
 def image_columns(table: Table) -> list[str]:
     "The columns that mostly hold images, or their paths; of several, those whose files exist."
     samples = {name: column.dropna().head(50).tolist() for name, column in table.frame.items()}
     found = [name for name, cells in samples.items() if sum(map(_is_image, cells)) > len(cells) / 2]
-    present = [name for name in found or samples if any(_exists(cell, table.folder) for cell in samples[name][:5])]
+    candidates = found or list(samples)
+    present = [name for name in candidates if any(_exists(cell, table.folder) for cell in samples[name][:5])]
     return present or found
 
-
+# %% ../../../nbs/api/data/inputs/finding.ipynb #579f44f2
 def _exists(cell: Any, folder: Path) -> bool:
     source = _located(cell, folder)
     return os.path.isfile(source) if isinstance(source, Path) else _is_image(source)
 
-
+# %% ../../../nbs/api/data/inputs/finding.ipynb #4f9475a0
 def _located(cell: Any, folder: Path) -> Any:
     if isinstance(cell, dict):  # as Hugging Face writes images to Parquet
         cell = cell.get("bytes") or cell.get("path")
@@ -54,7 +55,7 @@ def _located(cell: Any, folder: Path) -> Any:
     forms = [written, *(unicodedata.normalize(form, written.replace("\\", "/")) for form in ("NFC", "NFD"))]
     return next((folder / form for form in forms if os.path.exists(folder / form)), folder / forms[1])
 
-
+# %% ../../../nbs/api/data/inputs/finding.ipynb #33191b48
 def image_names(table: Table, column: str | None = None) -> tuple[list[str] | None, str]:
     "The images' paths as they are written, if they have any, and the title of their column."
     if column is None:
@@ -67,7 +68,7 @@ def image_names(table: Table, column: str | None = None) -> tuple[list[str] | No
     names = [str(cell) if isinstance(cell, str | os.PathLike) else "" for cell in cells]
     return names if any(names) else None, str(cells.name)
 
-
+# %% ../../../nbs/api/data/inputs/finding.ipynb #23259c4d
 def images_of(table: Table, column: str | None = None) -> tuple[Images, str]:
     "A table's images, and the title of their column."
     names, column = image_names(table, column)
@@ -88,7 +89,7 @@ def images_in(paths: Sequence["str | os.PathLike[str]"]) -> Images:
             raise InputError(f"There are no images in {path}. Give image files, their folder, or a table.")
     return Images([file.expanduser() for file in files], [str(file) for file in files])
 
-# %% ../../../nbs/api/data/inputs/finding.ipynb #5ea41432
+# %% ../../../nbs/api/data/inputs/finding.ipynb #37634114
 def _filled(cell: Any, form: str | None) -> str:
     text = spelled(cell)
     try:
@@ -96,7 +97,7 @@ def _filled(cell: Any, form: str | None) -> str:
     except ValueError:
         raise InputError(f"The format {form!r} doesn't fit {text!r}. For six digits, write {{name:06d}}.") from None
 
-
+# %% ../../../nbs/api/data/inputs/finding.ipynb #acd7ad9d
 def template_images(template: Any, table: Table) -> Images:
     "Each row's image, by a template of its cells. Its folder is looked for here, and then beside the table."
     pattern = Pattern.parse(template)

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['Images']
 
-# %% ../../../nbs/api/data/inputs/images.ipynb #5bd93918
+# %% ../../../nbs/api/data/inputs/images.ipynb #aa2b47d2
 import os
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -19,6 +19,8 @@ from PIL import Image
 from .base import Inputs, Reader, chunks
 from .cache import cached, digest, lookup
 from .checking import Checked, checked
+from .feeding.ahead import ThreadSafe
+from .feeding.stamps import KnownFiles
 from .mapped import take_rows
 from concept_geom.data.inputs.pixels import (
     PixelRange,
@@ -33,7 +35,74 @@ from ...errors import InputError, bullets
 from ...processes import in_threads, thread_count
 from ...progress import track
 
-# %% ../../../nbs/api/data/inputs/images.ipynb #9d0625c9
+# %% ../../../nbs/api/data/inputs/images.ipynb #2cbcbaf5
+_THUMBNAIL = 96 * 96 * 3  # numbers
+
+
+def _worth_threads(source: Any, wanted: tuple[int, ...] = ()) -> bool:
+    if isinstance(source, str | os.PathLike | bytes):
+        return True
+    shape = (*source.size, 3) if isinstance(source, Image.Image) else getattr(source, "shape", ())
+    return max(np.prod(shape), np.prod(wanted)) > _THUMBNAIL
+
+# %% ../../../nbs/api/data/inputs/images.ipynb #f74e3353
+def _for_each(work: Callable[[int], Any], rows: np.ndarray, threads: int) -> list[Any]:
+    runs = np.array_split(rows, max(1, min(4 * threads, len(rows))))
+    return list(chain(*in_threads(lambda run: list(map(work, run.tolist())), runs, threads)))
+
+# %% ../../../nbs/api/data/inputs/images.ipynb #77517ebf
+def _check_all(images: "Images") -> list[Checked | str]:
+    rows = np.arange(len(images))
+    files = KnownFiles([images.source(row) for row in rows] if isinstance(images.sources, list | tuple) else [])
+    checks: dict[int, Checked | str] = dict(files.recall())
+    threads = thread_count() if len(images) and _worth_threads(images.source(0)) else 1
+    for chunk in track(chunks(np.setdiff1d(rows, list(checks)), 1024), "Checking images"):
+        checks.update(zip(chunk.tolist(), _for_each(images._check, chunk, threads)))
+    in_order = [checks[row] for row in rows.tolist()]
+    files.remember(in_order)
+    return in_order
+
+# %% ../../../nbs/api/data/inputs/images.ipynb #ad67c3a5
+def _refuse(images: "Images", faults: dict[int, str]) -> None:
+    if faults:
+        lines = [f"{images.names[row] if images.names else f'image {row}'}: {faults[row]}" for row in sorted(faults)]
+        raise InputError(bullets("Some images can't be read. Replace them, or leave them out:", lines))
+
+# %% ../../../nbs/api/data/inputs/images.ipynb #0dc817ce
+def _decode(images: "Images", preprocessing: Preprocessing, rows: np.ndarray, alone: bool = False) -> np.ndarray:
+    pixels, faults = np.empty((len(rows), *preprocessing.shape[1:], 3), np.uint8), {}
+
+    def fill(place: int) -> None:
+        try:
+            pixels[place] = load_pixels(images.source(rows[place]), preprocessing)
+        except InputError as error:
+            faults[int(rows[place])] = error.args[0]
+
+    threaded = len(rows) > 1 and _worth_threads(images.source(rows[0]), preprocessing.shape)
+    _for_each(fill, np.arange(len(rows)), thread_count(alone) if threaded else 1)
+    _refuse(images, faults)
+    return pixels
+
+# %% ../../../nbs/api/data/inputs/images.ipynb #e54a9f9b
+def _kept_pixels(images: "Images", preprocessing: Preprocessing, keep: bool) -> np.ndarray | None:
+    def decoded() -> Iterator[np.ndarray]:
+        for rows in track(chunks(np.arange(len(images)), 256), "Decoding images"):
+            yield _decode(images, preprocessing, rows, alone=True)  # any other process waits for the entry
+
+    if not keep and "hashes" not in vars(images):  # looking isn't worth hashing them all
+        return None
+    key = digest("pixels 1", images.hashes, preprocessing.geometry)
+    return cached(key, len(images), decoded) if keep else lookup(key)
+
+# %% ../../../nbs/api/data/inputs/images.ipynb #a2ea63b0
+def _typical_shape(images: "Images") -> tuple[int, ...]:
+    rows = np.linspace(0, len(images) - 1, min(len(images), 15)).astype(int)
+    sizes = sorted((images.picture(row).size for row in rows), key=lambda size: (size[0] / size[1], size))
+    width, height = sizes[len(sizes) // 2]
+    scale = np.median([max(size) for size in sizes]) / max(width, height)
+    return 3, max(1, round(height * scale)), max(1, round(width * scale))
+
+# %% ../../../nbs/api/data/inputs/images.ipynb #fcdec9a4
 class Images(Inputs):
     "A sequence of paths, bytes, PIL images or arrays."
 
@@ -50,9 +119,11 @@ class Images(Inputs):
         return self.sources[int(self.rows[row])]
 
     def picture(self, row: int, draft: tuple[int, int] | None = None) -> Image.Image:
-        image = source = self.source(row)
-        if isinstance(source, str | os.PathLike | bytes) and (image := open_image(source)) and draft:
-            image.draft("RGB", draft)  # a JPEG can be decoded at an eighth of its size
+        image = self.source(row)
+        if isinstance(image, str | os.PathLike | bytes):
+            image = open_image(image)
+            if draft:
+                image.draft("RGB", draft)  # a JPEG can be decoded at an eighth of its size
         pixel_range = self.pixel_range if extent(image) else None
         return as_shown(open_image(image, pixel_range), pixel_range)
 
@@ -68,20 +139,13 @@ class Images(Inputs):
     @cached_property
     def _checks(self) -> list[Checked | str]:
         "What is known of each row, or what is wrong with it."
-        checks: list[Checked | str] = []
-        for rows in track(chunks(np.arange(len(self)), 1024), "Checking images"):
-            checks += chain(*in_threads(lambda part: list(map(self._check, part)), self._per_thread(rows)))
-        return checks
+        return _check_all(self)
 
     def _check(self, row: int) -> Checked | str:
         try:
             return checked(self.source(row))
         except InputError as error:
             return error.args[0]
-
-    def _per_thread(self, rows: np.ndarray) -> list[np.ndarray]:
-        "Threads pay only for files: on small arrays they just fight over the interpreter."
-        return np.array_split(rows, thread_count() if self.names else 1)
 
     def faults(self) -> dict[int, str]:
         return {row: check for row, check in enumerate(self._checks) if isinstance(check, str)}
@@ -101,48 +165,14 @@ class Images(Inputs):
         return super().notes() + [f"{dim:,} images have 16-bit color: {advice}"] * (dim > len(self) / 2)
 
     def _hashes(self) -> list[int]:
-        self._refuse(self.faults())
+        _refuse(self, self.faults())
         return [check.hash for check in self._checks if isinstance(check, Checked)]
-
-    def _refuse(self, faults: dict[int, str]) -> None:
-        if faults:
-            lines = [f"{self.names[row] if self.names else f'image {row}'}: {fault}" for row, fault in faults.items()]
-            raise InputError(bullets("Some images can't be read. Replace them, or leave them out:", lines))
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        rows = np.linspace(0, len(self) - 1, min(len(self), 15)).astype(int)
-        sizes = sorted((self.picture(row).size for row in rows), key=lambda s: (s[0] / s[1], s))
-        width, height = sizes[len(sizes) // 2]
-        scale = np.median([max(size) for size in sizes]) / max(width, height)
-        return 3, max(1, round(height * scale)), max(1, round(width * scale))
-
-    def _decode(self, rows: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
-        pixels, faults = np.empty((len(rows), *preprocessing.shape[1:], 3), np.uint8), {}
-
-        def fill(places: np.ndarray) -> None:
-            for place in places:
-                try:
-                    pixels[place] = load_pixels(self.source(rows[place]), preprocessing)
-                except InputError as error:
-                    faults[int(rows[place])] = error.args[0]
-
-        in_threads(fill, self._per_thread(np.arange(len(rows))))
-        self._refuse(faults)
-        return pixels
+        return _typical_shape(self)
 
     def _reader(self, preprocessing: Preprocessing, keep: bool) -> Reader:
-        def decoded() -> Iterator[np.ndarray]:
-            for rows in track(chunks(np.arange(len(self)), 256), "Decoding images"):
-                yield self._decode(rows, preprocessing)
-
-        store = None
-        if keep or "hashes" in vars(self):
-            key = digest("pixels 1", self.hashes, preprocessing.geometry)
-            store = cached(key, len(self), decoded) if keep else lookup(key)
-
-        def read(rows: np.ndarray) -> torch.Tensor:
-            pixels = self._decode(rows, preprocessing) if store is None else take_rows(store, rows)
-            return torch.from_numpy(pixels).permute(0, 3, 1, 2)  # channels-last, with no copy
-
-        return read
+        kept = _kept_pixels(self, preprocessing, keep)
+        take = partial(_decode, self, preprocessing) if kept is None else partial(take_rows, kept)
+        return ThreadSafe(lambda rows: torch.from_numpy(take(rows)).permute(0, 3, 1, 2))  # channels-last, with no copy

@@ -21,7 +21,7 @@ def write_rows(file: IO[bytes], count: int, chunks: Iterable[np.ndarray]) -> Non
             np.lib.format.write_array_header_1_0(file, header)
         file.write(np.ascontiguousarray(chunk).data)
 
-# %% ../../../nbs/api/data/inputs/mapped.ipynb #0260ef41
+# %% ../../../nbs/api/data/inputs/mapped.ipynb #f2d6f3bf
 def _read_only_map(array: np.ndarray) -> mmap.mmap | None:
     owner: Any = array
     while isinstance(owner.base, np.ndarray):
@@ -30,20 +30,31 @@ def _read_only_map(array: np.ndarray) -> mmap.mmap | None:
     releasable = getattr(owner, "mode", None) == "r" and hasattr(mmap, "MADV_DONTNEED")
     return owner.base if releasable and isinstance(owner.base, mmap.mmap) else None
 
+# %% ../../../nbs/api/data/inputs/mapped.ipynb #71af4b52
+_WINDOW = 2**24  # bytes of the file that are mapped at a time
+_READ_AROUND = 2**21  # the system maps up to this much around each page that is touched
 
+
+def _release(mapped: mmap.mmap, offset: int, row_bytes: int) -> None:
+    start = max(0, offset - _READ_AROUND) // mmap.PAGESIZE * mmap.PAGESIZE
+    length = min(len(mapped) - start, _WINDOW + 4 * _READ_AROUND + row_bytes)
+    mapped.madvise(mmap.MADV_DONTNEED, start, length)
+
+# %% ../../../nbs/api/data/inputs/mapped.ipynb #9392e215
 def take_rows(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     "`array[rows]`, leaving none of a large mapped file in this process's memory."
-    if array.nbytes < 2**24 or not len(rows) or not array.flags.c_contiguous or not (mapped := _read_only_map(array)):
+    large = array.nbytes >= _WINDOW and array.flags.c_contiguous
+    if not large or not len(rows) or not (mapped := _read_only_map(array)):
         return np.asarray(array[rows])
-    plain, taken = np.asarray(array), np.empty((len(rows), *array.shape[1:]), array.dtype)
-    offset, order = plain.ctypes.data - np.frombuffer(mapped, np.uint8).ctypes.data, np.argsort(rows, kind="stable")
-    windows, in_order = rows[order] * plain.strides[0] // 2**24, (np.diff(rows) >= 0).all()
+    plain, row_bytes = np.asarray(array), array.strides[0]
+    offset = plain.ctypes.data - np.frombuffer(mapped, np.uint8).ctypes.data
+    taken = np.empty((len(rows), *array.shape[1:]), array.dtype)
+    order, in_order = np.argsort(rows, kind="stable"), (np.diff(rows) >= 0).all()
+    windows = rows[order] * row_bytes // _WINDOW
     for places in np.split(order, np.flatnonzero(np.diff(windows)) + 1):
         if in_order:  # which saves a copy
             plain.take(rows[places], 0, taken[places[0] : places[-1] + 1], "wrap")
         else:
             taken[places] = plain[rows[places]]
-        # The system maps up to 2 MB around each page that is touched.
-        start = max(0, offset + int(rows[places[0]]) * plain.strides[0] - 2**21) // mmap.PAGESIZE * mmap.PAGESIZE
-        mapped.madvise(mmap.MADV_DONTNEED, start, min(len(mapped) - start, 2**24 + 2**23 + plain.strides[0]))
+        _release(mapped, offset + int(rows[places[0]]) * row_bytes, row_bytes)
     return taken

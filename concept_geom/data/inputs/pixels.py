@@ -6,7 +6,7 @@
 __all__ = ['PixelRange', 'IMAGE_SUFFIXES', 'Preprocessing', 'open_image', 'file_bytes', 'extent', 'range_in_use', 'as_uint8',
            'as_shown', 'load_pixels']
 
-# %% ../../../nbs/api/data/inputs/pixels.ipynb #f40639bc
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #b393872c
 import io
 import math
 import os
@@ -16,13 +16,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ..tables import names
 from ...errors import InputError
 from ...limits import check_limit
 
-# %% ../../../nbs/api/data/inputs/pixels.ipynb #150df55d
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #739080fb
 PixelRange = tuple[int, int]  # the values that show as black and as white
 
 
@@ -39,14 +40,19 @@ class Preprocessing:
     std: tuple[float, ...] = (0.5, 0.5, 0.5)
     centering: str = "round"  # of a crop with an odd margin: torchvision rounds, and Hugging Face takes the floor
     pixel_range: PixelRange | str = "type"  # black and white of deep images; or by their "type", or their "set"
+    precision: str = "float32"  # exact; or "auto", which allows quicker ways that round a little differently
 
     @property
     def geometry(self) -> tuple[Any, ...]:
         "What the uint8 pixels depend on."
         resizing = self.resize, self.crop_fraction, self.interpolation, self.centering
-        return self.input, self.shape, *resizing, self.pixel_range
+        return self.input, self.shape, *resizing, self.pixel_range, self.precision
 
-# %% ../../../nbs/api/data/inputs/pixels.ipynb #5e852745
+    def to_dict(self) -> dict[str, Any]:
+        "How an image is prepared, for JSON. The precision says only how carefully."
+        return {name: value for name, value in vars(self).items() if name != "precision"}
+
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #d83c01db
 # Pillow's EPS reader runs Ghostscript, which a data set's files shouldn't be able to start.
 Image.init()
 _FORMATS = [name for name in Image.ID if name != "EPS"]
@@ -68,14 +74,14 @@ def open_image(source: Any, pixel_range: PixelRange | None = None) -> Image.Imag
     check_limit("pixels per image", image.width * image.height, "it", "Reduce it first.")
     return image
 
-
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #9e706182
 def file_bytes(source: "str | os.PathLike[str] | bytes") -> bytes:
     try:
         return source if isinstance(source, bytes) else Path(source).read_bytes()
     except OSError as error:
         raise InputError(str(error.strerror).lower()) from None
 
-# %% ../../../nbs/api/data/inputs/pixels.ipynb #e543c5e2
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #6f33a1c3
 _NARROW = 1 / 4  # of their bits' range: values that span less, as a thermal camera's do, are stretched
 
 
@@ -87,7 +93,7 @@ def extent(source: Any) -> PixelRange | None:
     deep = values.dtype.kind in "iu" and values.dtype != np.uint8 and values.size
     return (int(values.min()), int(values.max())) if deep else None
 
-
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #7089c8c9
 def range_in_use(extents: Iterable[PixelRange | None]) -> PixelRange | None:
     "The range of the fewest bits that hold a set's values; or, for signed or narrow values, their own range."
     if not (deep := [pair for pair in extents if pair]):
@@ -96,17 +102,14 @@ def range_in_use(extents: Iterable[PixelRange | None]) -> PixelRange | None:
     top = 2 ** max(8, high.bit_length()) - 1
     return (low, max(high, low + 1)) if low < 0 or (top > 255 and 0 < high - low < _NARROW * top) else (0, top)
 
-# %% ../../../nbs/api/data/inputs/pixels.ipynb #04cd4686
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #dcd99e7f
 def as_uint8(array: Any, pixel_range: PixelRange | None = None) -> np.ndarray:
     "One image's array, channels first or last, as (H, W) or (H, W, C) bytes."
     array = np.asarray(array.detach().cpu() if hasattr(array, "detach") else array)
     if array.ndim == 3 and array.shape[0] in (1, 3, 4) and array.shape[2] not in (1, 3, 4):
         array = array.transpose(1, 2, 0)
-    if (
-        array.dtype.kind not in "buif"
-        or not array.size
-        or not (array.ndim == 2 or array.shape[2:] in [(1,), (3,), (4,)])
-    ):
+    has_image_shape = array.ndim == 2 or array.shape[2:] in [(1,), (3,), (4,)]
+    if array.dtype.kind not in "buif" or not array.size or not has_image_shape:
         raise InputError(f"an array of shape {array.shape} isn't an image; give (H, W), (H, W, 3) or (3, H, W)")
     array = array[..., 0] if array.shape[2:] == (1,) else array
     if array.dtype == np.uint8:
@@ -121,10 +124,12 @@ def as_uint8(array: Any, pixel_range: PixelRange | None = None) -> np.ndarray:
         )
     return (array * np.float32(255 / top)).round().astype(np.uint8)
 
-# %% ../../../nbs/api/data/inputs/pixels.ipynb #937e3b6a
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #ac137cc9
 def as_shown(image: Image.Image, pixel_range: PixelRange | None = None) -> Image.Image:
     "Upright, in 8-bit RGB, with anything transparent on white."
-    image = ImageOps.exif_transpose(image) or image
+    image.load()
+    if image.getexif():
+        image = ImageOps.exif_transpose(image) or image
     if image.mode.startswith("I"):
         image = Image.fromarray(as_uint8(image, pixel_range or (0, 65535)))
     elif image.mode == "F":
@@ -133,27 +138,73 @@ def as_shown(image: Image.Image, pixel_range: PixelRange | None = None) -> Image
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
 
-# %% ../../../nbs/api/data/inputs/pixels.ipynb #2a1d621a
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #b42fccee
+def _scaled_size(own: tuple[int, int], preprocessing: Preprocessing) -> tuple[int, int]:
+    "Sizes are (width, height), as in Pillow."
+    (width, height), (_, down, across) = own, preprocessing.shape
+    if preprocessing.resize == "crop":
+        scale = max(across / width, down / height) / preprocessing.crop_fraction
+        return int(width * scale + 1e-6), int(height * scale + 1e-6)
+    if preprocessing.resize == "pad":
+        scale = min(across / width, down / height)
+        return max(1, round(width * scale)), max(1, round(height * scale))
+    kept = preprocessing.crop_fraction if preprocessing.resize == "squash" else 1
+    return round(across / kept), round(down / kept)
+
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #15f963fe
+def _window(pixels: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+    whole = round if preprocessing.centering == "round" else math.floor
+    _, down, across = preprocessing.shape
+    top, left = whole((pixels.shape[0] - down) / 2), whole((pixels.shape[1] - across) / 2)
+    inside = pixels[max(top, 0) : top + down, max(left, 0) : left + across]
+    if inside.shape[:2] == (down, across):
+        return inside
+    window = np.zeros((down, across, 3), np.uint8)
+    window[max(-top, 0) :, max(-left, 0) :][: inside.shape[0], : inside.shape[1]] = inside
+    return window
+
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #a43d7df6
+_HEADROOM = 1.5  # the reduced image stays this many times larger than the scaled one
+_ORIENTATION, _ON_ITS_SIDE = 0x0112, (5, 6, 7, 8)  # EXIF's tag, and the values that swap width and height
+
+
+def _reduce(image: Image.Image, preprocessing: Preprocessing) -> tuple[int, int]:
+    "Tell an unread JPEG to decode at a reduced size. Returns the scaled size, as the whole image would have it."
+    order = -1 if image.getexif().get(_ORIENTATION) in _ON_ITS_SIDE else 1
+    scaled = _scaled_size(image.size[::order], preprocessing)  # type: ignore[arg-type]
+    width, height = (math.ceil(side * _HEADROOM) for side in scaled[::order])
+    image.draft(None, (width, height))
+    return scaled
+
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #5990e264
+_SMALL = 128 * 128  # pixels: up to here, Pillow is done before torch has started
+_VECTORIZED = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
+def _resized(image: Image.Image, size: tuple[int, int], preprocessing: Preprocessing) -> np.ndarray:
+    method = preprocessing.interpolation
+    quick = preprocessing.precision == "auto" and _VECTORIZED and method in ("bilinear", "bicubic")
+    if image.size == size:
+        return np.asarray(image)
+    if not quick or max(math.prod(image.size), math.prod(size)) <= _SMALL:
+        return np.asarray(image.resize(size, Image.Resampling[method.upper()]))
+    batch = torch.from_numpy(np.array(image))[None].permute(0, 3, 1, 2)
+    resized = torch.nn.functional.interpolate(batch, size[::-1], mode=method, antialias=True)
+    return resized[0].permute(1, 2, 0).numpy()
+
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #c46c211b
 def load_pixels(source: Any, preprocessing: Preprocessing) -> np.ndarray:
     "An image as (height, width, 3) bytes."
     pixel_range = None if isinstance(preprocessing.pixel_range, str) else preprocessing.pixel_range
-    size, image = preprocessing.shape[:0:-1], open_image(source, pixel_range)
+    image = open_image(source, pixel_range)
+    ours = image is not source  # the user's own PIL image must stay as it is
+    reducible = ours and preprocessing.precision == "auto" and image.format in ("JPEG", "MPO")
     try:
+        scaled = _reduce(image, preprocessing) if reducible else None
         image = as_shown(image, pixel_range)
     except InputError:
         raise
-    except Exception as error:
+    except Exception as error:  # each of Pillow's decoders has its own errors
         raise InputError(str(error)) from None
-    method = Image.Resampling[preprocessing.interpolation.upper()]
-    if preprocessing.resize == "crop":
-        scale = max(size[0] / image.width, size[1] / image.height) / preprocessing.crop_fraction
-        image = image.resize((int(image.width * scale + 1e-6), int(image.height * scale + 1e-6)), method)
-    elif preprocessing.resize == "pad":
-        scale = min(size[0] / image.width, size[1] / image.height)
-        image = image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))), method)
-    else:
-        kept = preprocessing.crop_fraction if preprocessing.resize == "squash" else 1
-        image = image.resize((round(size[0] / kept), round(size[1] / kept)), method)
-    whole = round if preprocessing.centering == "round" else math.floor
-    left, top = whole((image.width - size[0]) / 2), whole((image.height - size[1]) / 2)
-    return np.asarray(image.crop((left, top, left + size[0], top + size[1])))
+    scaled = scaled or _scaled_size(image.size, preprocessing)
+    return _window(_resized(image, scaled, preprocessing), preprocessing)

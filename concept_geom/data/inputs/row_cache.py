@@ -5,17 +5,48 @@
 # %% auto #0
 __all__ = ['RowCache', 'cached_rows']
 
-# %% ../../../nbs/api/data/inputs/row_cache.ipynb #681af6d0
+# %% ../../../nbs/api/data/inputs/row_cache.ipynb #394cbad6
 from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
 
 from .base import chunks
-from .cache import cache_folder, cached, digest, lookup
+from .cache import cache_folder, cached, digest, discard, lookup
 from .vectors import Shards, Vectors
 
-# %% ../../../nbs/api/data/inputs/row_cache.ipynb #fdb8169e
+# %% ../../../nbs/api/data/inputs/row_cache.ipynb #2430328b
+_PIECE_ROWS = 4096  # a few minutes' work on a CPU, and few files for a million rows
+
+
+def _write_piece(key: str, hashes: np.ndarray, batches: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:
+    name = f"{key}-{digest(hashes)}"
+    piece = cached(name, len(hashes), batches)
+    cached(f"{name}-hashes", len(hashes), lambda: [hashes])
+    return piece
+
+# %% ../../../nbs/api/data/inputs/row_cache.ipynb #3e680f7b
+def _listed_pieces(key: str) -> dict[str, np.ndarray]:
+    "Each piece's hashes, by its name."
+    names = sorted(path.stem.removeprefix("entry-") for path in cache_folder().glob(f"entry-{key}-*-hashes.npy"))
+    return {name.removesuffix("-hashes"): np.array(held) for name in names if (held := lookup(name)) is not None}
+
+# %% ../../../nbs/api/data/inputs/row_cache.ipynb #317e175a
+_MOST_SMALL_PIECES = 32
+
+
+def _merge_small_pieces(key: str, listed: dict[str, np.ndarray]) -> None:
+    small = [name for name, held in listed.items() if len(held) < _PIECE_ROWS // 4]
+    if len(small) < _MOST_SMALL_PIECES:
+        return
+    pieces = {name: piece for name in small if (piece := lookup(name)) is not None}
+    if len(pieces) > 1:
+        _write_piece(key, np.concatenate([listed[name] for name in pieces]), pieces.values)
+    for name in small if len(pieces) > 1 else set(small) - set(pieces):
+        discard(cache_folder() / f"entry-{name}-hashes.npy")
+        discard(cache_folder() / f"entry-{name}.npy")
+
+# %% ../../../nbs/api/data/inputs/row_cache.ipynb #a0c40184
 class RowCache:
     "Where each wanted row lies among the pieces that are kept under `key`."
 
@@ -23,10 +54,9 @@ class RowCache:
         self.key, self.pieces, self.count = key, list[np.ndarray](), 0
         self.distinct, self.firsts, self.rows = np.unique(hashes, return_index=True, return_inverse=True)
         self.places = np.full(len(self.distinct), -1)
-        for path in sorted(cache_folder().glob(f"entry-{key}-*-hashes.npy")) if len(hashes) else []:
-            name = path.stem.removeprefix("entry-")
-            if (held := lookup(name)) is not None:
-                self._use(held, partial(lookup, name.removesuffix("-hashes")))
+        self.listed = _listed_pieces(key) if len(hashes) else {}
+        for name, held in self.listed.items():
+            self._use(held, partial(lookup, name))
 
     def _use(self, held: np.ndarray, open_piece: Callable[[], np.ndarray | None]) -> None:
         "Take a piece on if it has rows that are still missing. Only then is it opened, and checked."
@@ -37,23 +67,24 @@ class RowCache:
             self.pieces.append(piece)
             self.count += len(piece)
 
+    def present(self) -> np.ndarray:
+        "The positions of the rows that some piece has."
+        return np.flatnonzero(self.places[self.rows] >= 0)
+
     def missing(self) -> np.ndarray:
         "The positions of the rows that no piece has, each content once."
         return np.sort(self.firsts[self.places < 0])
 
     def add(self, rows: np.ndarray, compute: Callable[[np.ndarray], Iterable[np.ndarray]]) -> None:
         held = self.distinct[self.rows[rows]]
-        name = f"{self.key}-{digest(held)}"
-        self._use(held, partial(cached, name, len(rows), partial(compute, rows)))
-        cached(f"{name}-hashes", len(rows), lambda: [held])
+        self._use(held, partial(_write_piece, self.key, held, partial(compute, rows)))
+        _merge_small_pieces(self.key, self.listed)
+        self.listed = {}
 
     def vectors(self) -> Vectors:
         return Vectors(self.pieces[0] if len(self.pieces) == 1 else Shards(self.pieces), rows=self.places[self.rows])
 
-# %% ../../../nbs/api/data/inputs/row_cache.ipynb #0ae1c9fe
-_PIECE_ROWS = 4096  # a few minutes' work on a CPU, and few files for a million rows
-
-
+# %% ../../../nbs/api/data/inputs/row_cache.ipynb #7ecd3ae2
 def cached_rows(key: str, hashes: np.ndarray, compute: Callable[[np.ndarray], Iterable[np.ndarray]]) -> Vectors:
     "A vector for each hash. `compute` gets the positions of rows that aren't kept, and yields theirs in batches."
     cache = RowCache(key, hashes)

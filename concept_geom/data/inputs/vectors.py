@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Shards', 'Vectors']
 
-# %% ../../../nbs/api/data/inputs/vectors.ipynb #9b17daac
+# %% ../../../nbs/api/data/inputs/vectors.ipynb #3a0454b0
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -14,12 +14,13 @@ import numpy as np
 import torch
 
 from .base import Inputs, Reader, chunks, content_hash
+from .feeding.ahead import ThreadSafe
 from .mapped import take_rows
 from .pixels import Preprocessing
 from ...errors import InputError
 from ...processes import in_threads
 
-# %% ../../../nbs/api/data/inputs/vectors.ipynb #fc8f0b44
+# %% ../../../nbs/api/data/inputs/vectors.ipynb #e03151a0
 class Shards:
     "Matrices of one width, one below the other."
 
@@ -34,30 +35,36 @@ class Shards:
         return self.shape[0]
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        taken, owners = np.empty((len(rows), self.shape[1]), self.dtype), self.starts.searchsorted(rows, "right") - 1
+        taken = np.empty((len(rows), self.shape[1]), self.dtype)
+        owners = self.starts.searchsorted(rows, "right") - 1
         for owner in np.unique(owners):
             taken[owners == owner] = take_rows(self.parts[owner], rows[owners == owner] - self.starts[owner])
         return taken
 
-# %% ../../../nbs/api/data/inputs/vectors.ipynb #69aefee9
+# %% ../../../nbs/api/data/inputs/vectors.ipynb #e3b22ea7
+def _as_matrix(given: Any) -> Any:
+    if isinstance(given, torch.Tensor):
+        given = given.detach().cpu()
+        given = given.float() if given.dtype == torch.bfloat16 else given  # a type that NumPy lacks
+    try:
+        matrix = given if isinstance(given, Shards) else np.asarray(given)
+    except (ValueError, TypeError, RuntimeError):
+        raise InputError("The embeddings aren't all of one length. Give numbers of shape (rows, D).") from None
+    if matrix.ndim != 2 or matrix.dtype.kind not in "buif" or not matrix.shape[1]:
+        raise InputError(
+            f"Embeddings are numbers of shape (rows, D), not {matrix.dtype} of shape {matrix.shape}. "
+            "Pool or flatten them first."
+        )
+    return matrix
+
+# %% ../../../nbs/api/data/inputs/vectors.ipynb #577ce9b5
 class Vectors(Inputs):
     "Rows of a matrix, read as float32 a batch at a time."
 
     kind = "vectors"
 
     def __init__(self, matrix: Any, names: list[str] | None = None, rows: np.ndarray | None = None) -> None:
-        if isinstance(matrix, torch.Tensor):
-            matrix = matrix.detach().cpu()
-            matrix = matrix.float() if matrix.dtype == torch.bfloat16 else matrix
-        try:
-            self.matrix: Any = matrix if isinstance(matrix, Shards) else np.asarray(matrix)
-        except (ValueError, TypeError, RuntimeError):
-            raise InputError("The embeddings aren't all of one length. Give numbers of shape (rows, D).") from None
-        if self.matrix.ndim != 2 or self.matrix.dtype.kind not in "buif" or not self.matrix.shape[1]:
-            raise InputError(
-                f"Embeddings are numbers of shape (rows, D), not {self.matrix.dtype} of shape {self.matrix.shape}. "
-                "Pool or flatten them first."
-            )
+        self.matrix = _as_matrix(matrix)
         self.names, self.rows = names, np.arange(len(self.matrix)) if rows is None else rows  # -1: it has none
 
     def __len__(self) -> int:
@@ -90,4 +97,4 @@ class Vectors(Inputs):
         return (content_hash(vector.tobytes()) for rows in self.in_chunks() for vector in self.take(rows))
 
     def _reader(self, preprocessing: Preprocessing, keep: bool) -> Reader:
-        return lambda rows: torch.from_numpy(self.take(rows))
+        return ThreadSafe(lambda rows: torch.from_numpy(self.take(rows)))
