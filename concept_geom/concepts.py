@@ -18,7 +18,7 @@ import numpy as np
 
 from .errors import InputError, unknown
 
-# %% ../nbs/api/concepts.ipynb #b610f0f4
+# %% ../nbs/api/concepts.ipynb #6972304f
 Label = str | int | float | bool
 KINDS = ("categorical", "continuous", "circular")
 
@@ -30,7 +30,25 @@ def label_key(label: object) -> str:
     text = unicodedata.normalize("NFC", str(label)).replace("\u200b", "").replace("\ufeff", "")
     return " ".join(text.split()).casefold()
 
-# %% ../nbs/api/concepts.ipynb #cbf7465e
+# %% ../nbs/api/concepts.ipynb #294bdd5f
+def _code(concept: "Concept", label: Any) -> float:
+    if concept.categorical:
+        if (index := concept.index(label)) < 0:
+            raise InputError(unknown(f"{concept.name} class", label, concept.classes))
+        return index
+    if not isinstance(label, numbers.Real) or not math.isfinite(label):
+        raise InputError(f"{concept.name!r} is {concept.kind}: it takes finite numbers, not {label!r}.")
+    return float(label)
+
+# %% ../nbs/api/concepts.ipynb #2f050aad
+def _turn_start(period: float, low: float, high: float) -> float:
+    if low >= 0 and (high < period or low == 0):
+        return 0.0
+    if max(-low, high) <= period / 2:
+        return -period / 2
+    return (low + high - period) / 2  # centered on the labels
+
+# %% ../nbs/api/concepts.ipynb #421fa62e
 @dataclass(frozen=True)
 class Concept:
     "A concept's name, kind and labels."
@@ -58,10 +76,7 @@ class Concept:
     @property
     def turn_start(self) -> float:
         "Where a circular concept's turn begins: at 0, at minus half a turn, or wherever else its labels need."
-        period, low, high = self.period or 0.0, self.low or 0.0, self.high or 0.0
-        if low >= 0 and (high < period or low == 0):
-            return 0.0
-        return -period / 2 if max(-low, high) <= period / 2 else (low + high - period) / 2
+        return _turn_start(self.period or 0.0, self.low or 0.0, self.high or 0.0)
 
     @cached_property
     def _indices(self) -> dict[str, int]:
@@ -76,16 +91,7 @@ class Concept:
 
     def encode(self, labels: Iterable[Any]) -> np.ndarray:
         "The codes of labels that must all be valid."
-        return np.array([self._code(label) for label in labels], dtype=np.float64)
-
-    def _code(self, label: Any) -> float:
-        if self.categorical:
-            if (index := self.index(label)) < 0:
-                raise InputError(unknown(f"{self.name} class", label, self.classes))
-            return index
-        if not isinstance(label, numbers.Real) or not math.isfinite(label):
-            raise InputError(f"{self.name!r} is {self.kind}: it takes finite numbers, not {label!r}.")
-        return float(label)
+        return np.array([_code(self, label) for label in labels], dtype=np.float64)
 
     def decode(self, codes: np.ndarray) -> Any:
         "Codes as the user's labels."

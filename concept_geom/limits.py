@@ -8,7 +8,7 @@ __all__ = ['LIMITS', 'check_limit']
 # %% ../nbs/api/limits.ipynb #e46dbc0e
 from .errors import InputError
 
-# %% ../nbs/api/limits.ipynb #d833e34c
+# %% ../nbs/api/limits.ipynb #1310740d
 LIMITS = {
     "pixels per image": 178_956_970,
     "pixels per side": 2_048,
@@ -20,7 +20,7 @@ LIMITS = {
     "features": 16_384,
 }
 
-
+# %% ../nbs/api/limits.ipynb #d2431073
 def check_limit(limit: str, amount: int, subject: str, way_out: str) -> None:
     "Refuse `amount` if it is past the named limit."
     if amount > LIMITS[limit]:

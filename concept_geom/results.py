@@ -20,7 +20,7 @@ from .models.concept_model import ConceptModel
 from .models.storage import MODEL_FILES
 from .views.report import model_report
 
-# %% ../nbs/api/results.ipynb #17006b2b
+# %% ../nbs/api/results.ipynb #17c2b94a
 RUN_FILES = (*MODEL_FILES, "metrics.json", "history.csv", "split.csv", "report.html")
 CHECKPOINT = Path("checkpoint/state.safetensors")
 
@@ -29,10 +29,11 @@ def check_run_folder(out: Path, resume: bool, overwrite: bool) -> None:
     "Refuse a folder that holds a result, or an unfinished run, unless asked."
     if resume and overwrite:
         raise InputError("--resume goes on, and --overwrite starts again. Choose one.")
-    if (out / CHECKPOINT).exists() and not (resume or overwrite):
+    unfinished = (out / CHECKPOINT).exists()
+    if unfinished and not (resume or overwrite):
         raise InputError(f"{out} holds an unfinished run. Go on with --resume, or start again with --overwrite.")
-    ours = resume and ((out / CHECKPOINT).exists() or (out / "model.json").exists())
-    refuse_existing([out / name for name in RUN_FILES], overwrite or ours)
+    resumable = resume and (unfinished or (out / "model.json").exists())
+    refuse_existing([out / name for name in RUN_FILES], overwrite or resumable)
 
 # %% ../nbs/api/results.ipynb #a732774a
 def drop_checkpoint(out: Path) -> None:
@@ -45,10 +46,11 @@ def _split_table(data: ConceptData) -> pd.DataFrame:
     names = {data.name_column: data.inputs.names} if data.inputs.names else {}
     return pd.DataFrame({**names, "row": data.numbers, "split": data.split})
 
-# %% ../nbs/api/results.ipynb #c91315c7
+# %% ../nbs/api/results.ipynb #01b8e088
 def write_run(model: ConceptModel, data: ConceptData, out: Path, always_score: bool = False) -> dict[str, Any]:
     "Write the folder, and return the content of its `metrics.json`."
-    scored, record = model.scored(data) if always_score or len(data.rows("test")) else None, model.parts.record
+    record = model.parts.record
+    scored = model.scored(data) if always_score or len(data.rows("test")) else None
     metrics = model.metrics_of(scored) if scored else {"schema_version": 1, "notes": record.get("notes", [])}
     metrics |= {key: record[key] for key in ("repair", "added") if key in record}
     metrics |= {"skipped": data.skipped} if data.skipped else {}

@@ -23,7 +23,19 @@ from .settings import Settings
 from .training.checkpoint import check_same_job
 from .workflows.fit import Job, fit_job
 
-# %% ../nbs/api/runs.ipynb #72253d04
+# %% ../nbs/api/runs.ipynb #1ba5e2e4
+def _finished_run(job: Job, out: Path) -> ConceptModel:
+    encoder = job.plan.encoder
+    own_network = encoder.network if encoder.recipe["type"] == "custom" else None  # a folder holds no user's code
+    model = load(out, job.plan.device, own_network)
+    if "job" not in model.parts.record or not (out / "metrics.json").exists():
+        raise InputError(f"{out} holds a model, but no run to resume. Choose another folder, or pass --overwrite.")
+    check_same_job(model.parts.record["job"], job.identity)
+    drop_checkpoint(out)  # a kill at the very end leaves its folder
+    say(f"{out} is finished already.")
+    return model
+
+# %% ../nbs/api/runs.ipynb #6953caa5
 def run_job(job: Job, out: Path, resume: bool = False, overwrite: bool = False) -> ConceptModel:
     "Run a job, and write its RUN folder. Of several processes, only the first writes."
     with nullcontext() if rank() else sole_writer(out):
@@ -35,18 +47,7 @@ def run_job(job: Job, out: Path, resume: bool = False, overwrite: bool = False) 
             write_run(model, job.plan.data, out, always_score=True)
     return model
 
-
-def _finished_run(job: Job, out: Path) -> ConceptModel:
-    own = job.plan.encoder.network if job.plan.encoder.recipe["type"] == "custom" else None
-    model = load(out, job.plan.device, own)
-    if "job" not in model.parts.record or not (out / "metrics.json").exists():
-        raise InputError(f"{out} holds a model, but no run to resume. Choose another folder, or pass --overwrite.")
-    check_same_job(model.parts.record["job"], job.identity)
-    drop_checkpoint(out)  # a kill at the very end leaves its folder
-    say(f"{out} is finished already.")
-    return model
-
-# %% ../nbs/api/runs.ipynb #08307ca0
+# %% ../nbs/api/runs.ipynb #bffd1d65
 def train(
     data: ConceptData,
     out: "str | os.PathLike[str]",  # the RUN folder
@@ -57,5 +58,7 @@ def train(
     **options: Any,  # fields of `Settings`
 ) -> ConceptModel:
     "`cg.fit`, with checkpoints and a RUN folder: the twin of `concept-geom train`."
-    check_run_folder(out := Path(out).expanduser(), resume, overwrite)
-    return run_job(fit_job(data, Settings.of(settings, **options), cbs), out, resume, overwrite)
+    out = Path(out).expanduser()
+    check_run_folder(out, resume, overwrite)
+    job = fit_job(data, Settings.of(settings, **options), cbs)
+    return run_job(job, out, resume, overwrite)

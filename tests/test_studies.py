@@ -72,6 +72,18 @@ def test_reproduce_lists_its_experiments_and_prints_the_paper_beside_ours(cli, p
     assert pd.read_csv(tmp_path / "results.csv").seed.tolist() == [0, 1]
 
 
+def test_reproduce_runs_our_recipe_into_a_folder_of_its_own(cli, published, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flags = ["--root", published, "--only", "expansion", "--seeds", 0, "--rows", 80, "--epochs", 2, "--size", 8]
+    study = cli("reproduce", "rotated-mnist", "--recipe", "ours", *flags, "--json").json
+    assert [run["method"] for run in study["runs"]] == ["expansion"] and "Our defaults" in " ".join(study["notes"])
+    assert "learning curve of digit_accuracy" in (tmp_path / "runs/rotated-mnist-small-ours/report.html").read_text(
+        "utf-8"
+    )
+    refused = cli("reproduce", "rotated-mnist", "--recipe", "our", *flags)
+    assert refused.code == 2 and "Did you mean 'ours'" in refused.err
+
+
 def test_a_sweep_from_the_command_line(cli, photos, tmp_path):
     command = ["sweep", photos / "labels.csv", "-c", "color", "-c", "x", "--embeddings", photos / "embeddings.npy"]
     command += ["--seen-per-value", "2,3", "--method", "heads,expansion", "--epochs", 2, "--out", tmp_path, "--json"]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['app', 'keep_freed_memory', 'main']
 
-# %% ../../nbs/api/cli/app.ipynb #28050fe7
+# %% ../../nbs/api/cli/app.ipynb #ea8d93ad
 import atexit
 import ctypes
 import errno
@@ -14,7 +14,8 @@ import io
 import platform
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import metadata
 from typing import Annotated, Any, NoReturn
 
@@ -25,8 +26,9 @@ from .groups import with_groups
 from .printing import printable
 from ..errors import ConceptWarning, InputError, TrainingError
 from ..processes import rank, refuse_several
+from ..progress import keeping_flags
 
-# %% ../../nbs/api/cli/app.ipynb #fd18758c
+# %% ../../nbs/api/cli/app.ipynb #e0f4070c
 app = typer.Typer(
     help="Shape, audit and repair latent spaces in which each concept has its own orthogonal axes.",
     no_args_is_help=True,
@@ -41,33 +43,57 @@ app.command(context_settings={"allow_extra_args": True})(with_groups(auditing.au
 for _command in (repairing.repair, studying.sweep, studying.reproduce, using.export, using.cache):
     app.command()(with_groups(_command))
 
-
+# %% ../../nbs/api/cli/app.ipynb #0556025f
 def _print_version(asked: bool) -> None:
     if asked:
         print(metadata.version("concept_geom"))
         raise typer.Exit
 
-
+# %% ../../nbs/api/cli/app.ipynb #045324ce
 @app.callback()
 def _top(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     pass
 
-
+# %% ../../nbs/api/cli/app.ipynb #e22f54d6
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    text = message.args[0] if isinstance(message, ConceptWarning) else message
     if rank() == 0:
-        print(
-            printable(f"warning: {message.args[0] if isinstance(message, ConceptWarning) else message}"),
-            file=sys.stderr,
-        )
+        print(printable(f"warning: {text}"), file=sys.stderr)
 
-
+# %% ../../nbs/api/cli/app.ipynb #dae7189b
 def _stop(code: int, message: str) -> NoReturn:
     print(printable(message), file=sys.stderr)
     raise SystemExit(code)
 
+# %% ../../nbs/api/cli/app.ipynb #e393269d
+def _how_to_go_on(command: str) -> str:
+    if command in ("train", "extend", "demo"):
+        return " The last finished epoch is kept: run the same command with --resume."
+    if command in ("sweep", "reproduce"):
+        return " Finished runs are kept: run the same command to go on."
+    return ""
 
+# %% ../../nbs/api/cli/app.ipynb #1a5cf8bf
+@contextmanager
+def _exit_codes(go_on: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        _stop(2, f"error: {error.args[0]}")
+    except TrainingError as error:
+        _stop(1, f"error: {error.args[0]} The last good checkpoint is kept.")
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            _stop(1, f"error: {error}. Free some space.{go_on}")
+        _stop(2, f"error: {error}. Check the path.")
+    except SystemExit as leaving:
+        if leaving.code == 130:  # Typer's answer to Ctrl-C
+            _stop(130, f"Interrupted.{go_on}")
+        raise
+
+# %% ../../nbs/api/cli/app.ipynb #954bddd3
 def keep_freed_memory() -> None:
     "glibc hands large blocks back to the system, so that every step would fault its activations in anew."
     if platform.libc_ver()[0] == "glibc":
@@ -75,31 +101,18 @@ def keep_freed_memory() -> None:
         set_option(mmap_threshold, 2**25)
         set_option(trim_threshold, 2**30)
 
-
+# %% ../../nbs/api/cli/app.ipynb #fb9c9398
 def main(arguments: Sequence[str] | None = None) -> None:
+    "Run `concept-geom` with these arguments, or with those of the process. It always ends in `SystemExit`."
     arguments = sys.argv[1:] if arguments is None else list(arguments)
-    trains = arguments[:1] in (["train"], ["extend"], ["demo"])
-    go_on = " The last finished epoch is kept: run the same command with --resume." * trains
-    go_on += " Finished runs are kept: run the same command to go on." * (arguments[:1] in (["sweep"], ["reproduce"]))
+    command = arguments[0] if arguments else ""
     keep_freed_memory()
     atexit.register(gc.freeze)  # or leaving takes a second, to collect torch's own objects
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe's encoding may lack a label's letters
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), keeping_flags(), _exit_codes(_how_to_go_on(command)):
         warnings.simplefilter("always", ConceptWarning)
         warnings.showwarning = _show_warning
-        try:
-            if arguments[:1] not in (["train"], ["extend"]):
-                refuse_several("This command", "Only train and extend can; run it without torchrun.")
-            app(arguments, prog_name="concept-geom")
-        except InputError as error:
-            _stop(2, f"error: {error.args[0]}")
-        except TrainingError as error:
-            _stop(1, f"error: {error.args[0]} The last good checkpoint is kept.")
-        except OSError as error:
-            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            _stop(1 if full else 2, f"error: {error}. " + (f"Free some space.{go_on}" if full else "Check the path."))
-        except SystemExit as leaving:
-            if leaving.code == 130:
-                _stop(130, f"Interrupted.{go_on}")
-            raise
+        if command not in ("train", "extend"):
+            refuse_several("This command", "Only train and extend can; run it without torchrun.")
+        app(arguments, prog_name="concept-geom")

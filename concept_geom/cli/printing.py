@@ -10,21 +10,25 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-# %% ../../nbs/api/cli/printing.ipynb #b6ee9684
+# %% ../../nbs/api/cli/printing.ipynb #37d3ee01
 def printable(text: str) -> str:
     "Text without the control characters by which a label could steer a terminal."
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
+# %% ../../nbs/api/cli/printing.ipynb #f9d7c10e
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    entries = [[printable(entry) for entry in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*entries)]
+    padded = [[entry.ljust(width) for entry, width in zip(row, widths)] for row in entries]
+    return ["  " + "  ".join(row).rstrip() for row in padded]
 
+# %% ../../nbs/api/cli/printing.ipynb #733ae246
 def print_result(result: Any, as_json: bool, tables: Mapping[str, Sequence[Sequence[str]]], *lines: str) -> None:
     "Print `result` as JSON, or else the tables and then the lines."
     if as_json:
         print(json.dumps(result, indent=1, allow_nan=False))
         return
     for caption, rows in tables.items():
-        cells = [[printable(cell) for cell in row] for row in rows]
-        widths = [max(map(len, column)) for column in zip(*cells)]
-        aligned = ["  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in cells]
-        print(printable(caption), *aligned, "", sep="\n")
+        print(printable(caption), *_aligned(rows), "", sep="\n")
     for line in lines:
         print(printable(line))

@@ -42,7 +42,18 @@ def _print_study(study: "Study", out: Path, as_json: bool) -> None:
     lines = [study.title, *study_notes(study), f"Report: {(out / 'report.html').absolute()}"]
     print_result(study.to_dict(), as_json, study_tables(study), *lines)
 
-# %% ../../nbs/api/cli/studying.ipynb #9d8ca44e
+# %% ../../nbs/api/cli/studying.ipynb #35c70728
+_PerValue = Annotated[
+    list[str] | None, typer.Option("--seen-per-value", help="Cells to see per value; 2,3,5 by default.", metavar="M,M")
+]
+_Methods = Annotated[
+    list[str] | None, typer.Option("--method", help="One or several, as for train.", metavar="NAME,NAME")
+]
+_TrainRows = Annotated[
+    int | None, typer.Option(help="For every run; by default, all that the fewest cells have.", metavar="N")
+]
+
+# %% ../../nbs/api/cli/studying.ipynb #ed87d2f1
 def sweep(
     data: flag.Data,
     out: flag.OutFolder,
@@ -50,16 +61,9 @@ def sweep(
     backbone: flag.Backbone,
     training: flag.Training,
     concepts: flag.Concepts = None,
-    per_value: Annotated[
-        list[str] | None,
-        typer.Option("--seen-per-value", help="Cells to see per value; 2,3,5 by default.", metavar="M,M"),
-    ] = None,
-    methods: Annotated[
-        list[str] | None, typer.Option("--method", help="One or several, as for train.", metavar="NAME,NAME")
-    ] = None,
-    train_rows: Annotated[
-        int | None, typer.Option(help="For every run; by default, all that the fewest cells have.", metavar="N")
-    ] = None,
+    per_value: _PerValue = None,
+    methods: _Methods = None,
+    train_rows: _TrainRows = None,
     seeds: _Seeds = None,
     resume: _Keep = False,
     overwrite: flag.Overwrite = False,
@@ -75,22 +79,42 @@ def sweep(
     chosen = [Settings.of(settings, method=name) for name in names] or [settings]
     if settings.invariant and not any(method_of(own).invariances for own in chosen):
         raise InputError("--invariant needs a branch per concept. Add --method separate.")
-    counts, repeats = _numbers("seen-per-value", per_value) or [2, 3, 5], _numbers("seeds", seeds)
+    counts = _numbers("seen-per-value", per_value) or [2, 3, 5]
+    repeats = _numbers("seeds", seeds)
     rows_read = read_for("train", data, concepts, reading.options(settings.seed))
     study = workflow.sweep(rows_read, counts, names or None, repeats, train_rows, out, resume, overwrite, settings)
     _print_study(study, out, as_json)
 
-# %% ../../nbs/api/cli/studying.ipynb #b4c8e411
+# %% ../../nbs/api/cli/studying.ipynb #97221125
+_Experiment = Annotated[str | None, typer.Argument(help="Leave it out for the list.", metavar="EXPERIMENT")]
+_Out = Annotated[
+    Path | None,
+    typer.Option(help="The folder to write; by default runs/EXPERIMENT-SCALE, or the same with -ours.", metavar="DIR"),
+]
+_Scale = Annotated[str, typer.Option(help="small runs on two cores; paper has the papers' settings.")]
+_Recipe = Annotated[str, typer.Option(help="paper trains as the authors did; ours uses our defaults.")]
+_Only = Annotated[
+    list[str] | None, typer.Option(help="Only this data set, or the runs whose label holds this.", metavar="TEXT")
+]
+
+# %% ../../nbs/api/cli/studying.ipynb #34354d83
+def _print_experiments(as_json: bool) -> None:
+    listed, rows = {}, [["name", "what it reproduces", "data at --scale small"]]
+    for name, experiment in EXPERIMENTS.items():
+        data_by_scale = {scale: [setup.data for setup in getattr(experiment, scale)] for scale in ("small", "paper")}
+        listed[name] = {"title": experiment.title, **data_by_scale}
+        rows.append([name, experiment.title, experiment.small[0].data])
+    needs = "Tables of five methods need the baselines extra."
+    print_result({"schema_version": 1, "experiments": listed}, as_json, {"Experiments": rows}, needs)
+
+# %% ../../nbs/api/cli/studying.ipynb #a2dd5d7c
 def reproduce(
-    experiment: Annotated[str | None, typer.Argument(help="Leave it out for the list.", metavar="EXPERIMENT")] = None,
-    out: Annotated[
-        Path | None, typer.Option(help="The folder to write; by default runs/EXPERIMENT-SCALE.", metavar="DIR")
-    ] = None,
-    scale: Annotated[str, typer.Option(help="small runs on two cores; paper has the papers' settings.")] = "small",
+    experiment: _Experiment = None,
+    out: _Out = None,
+    scale: _Scale = "small",
+    recipe: _Recipe = "paper",
     root: flag.Root = None,
-    only: Annotated[
-        list[str] | None, typer.Option(help="Only this data set, or the runs whose label holds this.", metavar="TEXT")
-    ] = None,
+    only: _Only = None,
     seeds: _Seeds = None,
     rows: flag.RowCount = None,
     encoder: flag.Encoder = None,
@@ -104,20 +128,14 @@ def reproduce(
 ) -> None:
     "Run one of the papers' experiments, and print their figures beside ours."
     if experiment is None:
-        listed = {
-            name: {"title": own.title, **{s: [setup.data for setup in getattr(own, s)] for s in ("small", "paper")}}
-            for name, own in EXPERIMENTS.items()
-        }
-        body = [[name, own.title, own.small[0].data] for name, own in EXPERIMENTS.items()]
-        tables = {"Experiments": [["name", "what it reproduces", "data at --scale small"], *body]}
-        needs = "Tables of five methods need the baselines extra."
-        return print_result({"schema_version": 1, "experiments": listed}, as_json, tables, needs)
+        return _print_experiments(as_json)
     from concept_geom.workflows.studies import reproduce as workflow
 
     given = {"encoder": encoder, "size": size, "epochs": epochs, "batch_size": batch_size, "device": device}
     options = {name: value for name, value in given.items() if value is not None}
-    out, repeats = out or Path(f"runs/{experiment}-{scale}"), _numbers("seeds", seeds)
+    out = out or Path(f"runs/{experiment}-{scale}" + "-ours" * (recipe == "ours"))
+    repeats = _numbers("seeds", seeds)
     study = workflow.reproduce(
-        experiment, scale, root, out, only or [], None, repeats, rows, resume, overwrite, **options
+        experiment, scale, root, out, only or [], None, repeats, rows, resume, overwrite, recipe, **options
     )
     _print_study(study, out, as_json)

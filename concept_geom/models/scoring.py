@@ -23,23 +23,24 @@ from ..geometry.metrics import Undefined, composition, errors, pair_spearman, v_
 from ..geometry.space import ConceptSpace
 from .finishing import joined
 
-# %% ../../nbs/api/models/scoring.ipynb #ebe45e00
+# %% ../../nbs/api/models/scoring.ipynb #7eabb6a1
 def rows_to_score(data: ConceptData, met: np.ndarray) -> tuple[np.ndarray, str]:
     "The rows, and what to call them. `met` holds the fingerprints of the rows that made the model."
     known = np.isin(data.inputs.fingerprints, met)
-    for split in ("test", "valid"):
-        if data.given_split is not None and len(rows := np.flatnonzero(data.given_split == split)):
-            if split == "valid":
-                warn("There are no test rows, so the scores are of the validation rows, which flatter the model.")
-            elif known[rows].any():
+    if data.given_split is not None:
+        if len(rows := np.flatnonzero(data.given_split == "test")):
+            if known[rows].any():
                 warn(f"{known[rows].sum():,} test rows were used to make this model, which flatters its scores.")
-            return rows, split
+            return rows, "test"
+        if len(rows := np.flatnonzero(data.given_split == "valid")):
+            warn("There are no test rows, so the scores are of the validation rows, which flatter the model.")
+            return rows, "valid"
     if known.all():
         warn("Every row was used to make this model, so the scores say nothing of new rows. Give some test rows.")
         return np.arange(len(data)), "train"
     return np.flatnonzero(~known), "test"
 
-# %% ../../nbs/api/models/scoring.ipynb #df8fd011
+# %% ../../nbs/api/models/scoring.ipynb #db6c9a93
 _COMPOSITION_ROWS = 10_000
 
 
@@ -69,7 +70,8 @@ class Scored:
         batches, kept, done = [], [], 0
         for features in embed(rows):
             batches.append({name: space.coefficients(features.double(), name) for name in concepts})
-            kept.append(features[keep[done : (done := done + len(features))]])
+            kept.append(features[keep[done : done + len(features)]])
+            done += len(features)
         return cls(space, data, rows, split, joined(batches), codes, keep.nonzero()[:, 0], torch.cat(kept))
 
     def predicted(self, name: str) -> Tensor:
@@ -81,89 +83,100 @@ class Scored:
         scored_dims: dict[str, int] | None = None,  # for a baseline: how many of each concept's axes to score
     ) -> dict[str, Any]:
         "Every score."
-        reasons: dict[str, str] = {}
-        everything = torch.ones(len(self.rows), dtype=torch.bool)
-        score = partial(self._part, reasons, scored_dims or {})
-        result: dict[str, Any] = {"schema_version": 1, "split": self.split, **score(everything, "")}
-        try:
-            result["composition"] = self._composition()
-        except Undefined as reason:
-            result["composition"] = dict.fromkeys(["sim", "sim_centered", "sim_control"])
-            reasons.update({f"composition.{score}": str(reason) for score in result["composition"]})
-        if cells and set(cells["concepts"]) <= set(self.data.concepts):
-            masks = self._by_cell(cells)
-            if not cells.get("incidental") or all(mask.any() for mask in masks.values()):
-                result |= {part: score(mask, f"{part}.") for part, mask in masks.items()}
-        return {**result, "reasons": reasons}
+        return _metrics(self, cells, scored_dims or {})
 
-    def _part(self, reasons: dict[str, str], dims: dict[str, int], mask: Tensor, prefix: str) -> dict[str, Any]:
-        concepts = {}
-        for name, codes in self.codes.items():
-            rows, concept = mask & ~codes.isnan(), self.space.decoders[name].concept
-            scores: dict[str, Any] = {"kind": concept.kind, "rows": int(rows.sum())}
-            scorers = _label_scorers(concept, self.predicted(name)[rows], codes[rows])
-            scorers |= _shape_scorer(concept, self.z[name][rows, : dims.get(name)], codes[rows])
-            if name in dims:
-                kept = rows[self.sample]
-                scorers |= _shape_scorer(concept, self.features[kept], codes[self.sample][kept], "_whole")
-            for score, compute in scorers.items():
-                try:
-                    if not rows.any():
-                        raise Undefined("no scored row has this label")
-                    scores[score] = compute()
-                except Undefined as reason:
-                    scores[score], reasons[f"{prefix}concepts.{name}.{score}"] = None, str(reason)
-            concepts[name] = scores
-        return {"rows": int(mask.sum()), "concepts": concepts}
-
-    def _composition(self) -> dict[str, float]:
-        usable = torch.ones(len(self.sample), dtype=torch.bool)
-        for name, codes in self.codes.items():
-            usable &= (
-                codes[self.sample] >= 0
-                if self.space.decoders[name].concept.categorical
-                else ~codes[self.sample].isnan()
-            )
-        # A concept that the data doesn't label is taken from the goal's own prediction.
-        features = self.features[usable].double()
-        goals = {
-            name: self.codes[name][self.sample][usable]
-            if name in self.codes
-            else decoder.decode(self.space.coefficients(features, name))
-            for name, decoder in self.space.decoders.items()
-        }
-        return composition(self.space, features, goals)
-
-    def _by_cell(self, cells: dict[str, Any]) -> dict[str, Tensor]:
-        places = []
-        for name, values, edges in zip(cells["concepts"], cells["values"], cells["edges"]):
-            concept = self.space.decoders[name].concept if name in self.codes else self.data.concepts[name]
-            levels = Levels(concept, tuple(values), tuple(edges))
-            places.append(levels.index(self.data.concepts[name], self.data.column(name)[self.rows]))
-        grid = np.zeros([len(values) + 1 for values in cells["values"]], bool)  # the last is level -1: never seen
-        grid[tuple(np.array(cells["seen"]).T)] = True
-        seen = torch.from_numpy(grid[tuple(places)])
-        labeled = torch.from_numpy(~np.isnan([self.data.column(name)[self.rows] for name in cells["concepts"]]).any(0))
-        return {"seen": seen, "unseen": labeled & ~seen}
+# %% ../../nbs/api/models/scoring.ipynb #3ab57cf3
+_Scorers = dict[str, Callable[[], Any]]  # by the score's name
 
 
-def _shape_scorer(concept: Concept, z: Tensor, codes: Tensor, suffix: str = "") -> dict[str, Callable[[], Any]]:
-    if concept.categorical:
-        return {f"v_score{suffix}": lambda: v_score(z, codes)}
-    return {f"spearman{suffix}": lambda: pair_spearman(z, codes, concept.period)}
-
-
-def _label_scorers(concept: Concept, predicted: Tensor, codes: Tensor) -> dict[str, Callable[[], Any]]:
+def _label_scorers(concept: Concept, predicted: Tensor, codes: Tensor) -> _Scorers:
     error = errors(concept, predicted, codes)
     if not concept.categorical:
         return {"mae": lambda: error.mean().item()}
     present, places, counts = codes.unique(return_inverse=True, return_counts=True)
     recalls = torch.zeros(len(present), dtype=torch.float64).index_add(0, places, 1 - error) / counts
     names = [str(concept.classes[int(code)]) if code >= 0 else "(not in training)" for code in present]
+    by_class = {name: {"recall": r, "count": n} for name, r, n in zip(names, recalls.tolist(), counts.tolist())}
     return {
         "accuracy": lambda: 1 - error.mean().item(),
         "balanced_accuracy": lambda: recalls.mean().item(),
-        "classes": lambda: {
-            name: {"recall": r, "count": n} for name, r, n in zip(names, recalls.tolist(), counts.tolist())
-        },
+        "classes": lambda: by_class,
     }
+
+# %% ../../nbs/api/models/scoring.ipynb #f2948f21
+def _shape_scorer(concept: Concept, z: Tensor, codes: Tensor, suffix: str = "") -> _Scorers:
+    if concept.categorical:
+        return {f"v_score{suffix}": lambda: v_score(z, codes)}
+    return {f"spearman{suffix}": lambda: pair_spearman(z, codes, concept.period)}
+
+# %% ../../nbs/api/models/scoring.ipynb #d2fe5efb
+def _scorers(scored: Scored, name: str, rows: Tensor, baseline_dims: int | None) -> _Scorers:
+    "For one concept, on the rows of a mask."
+    concept, codes = scored.space.decoders[name].concept, scored.codes[name]
+    scorers = _label_scorers(concept, scored.predicted(name)[rows], codes[rows])
+    scorers |= _shape_scorer(concept, scored.z[name][rows, :baseline_dims], codes[rows])
+    if baseline_dims is not None:
+        kept = rows[scored.sample]
+        scorers |= _shape_scorer(concept, scored.features[kept], codes[scored.sample][kept], "_whole")
+    return scorers
+
+# %% ../../nbs/api/models/scoring.ipynb #d344186b
+def _part(scored: Scored, reasons: dict[str, str], dims: dict[str, int], mask: Tensor, prefix: str) -> dict[str, Any]:
+    "All concepts' scores on the rows of a mask. Adds to `reasons`."
+    concepts = {}
+    for name, codes in scored.codes.items():
+        rows = mask & ~codes.isnan()
+        scores: dict[str, Any] = {"kind": scored.space.decoders[name].concept.kind, "rows": int(rows.sum())}
+        for score, compute in _scorers(scored, name, rows, dims.get(name)).items():
+            try:
+                if not rows.any():
+                    raise Undefined("no scored row has this label")
+                scores[score] = compute()
+            except Undefined as reason:
+                scores[score] = None
+                reasons[f"{prefix}concepts.{name}.{score}"] = str(reason)
+        concepts[name] = scores
+    return {"rows": int(mask.sum()), "concepts": concepts}
+
+# %% ../../nbs/api/models/scoring.ipynb #caab3eb4
+def _composition(scored: Scored) -> dict[str, float]:
+    space, labeled = scored.space, {name: codes[scored.sample] for name, codes in scored.codes.items()}
+    usable = torch.ones(len(scored.sample), dtype=torch.bool)
+    for name, codes in labeled.items():
+        usable &= codes >= 0 if space.decoders[name].concept.categorical else ~codes.isnan()
+    features = scored.features[usable].double()
+    goals = {
+        name: labeled[name][usable] if name in labeled else decoder.decode(space.coefficients(features, name))
+        for name, decoder in space.decoders.items()
+    }
+    return composition(space, features, goals)
+
+# %% ../../nbs/api/models/scoring.ipynb #2b838c64
+def _seen_and_unseen(scored: Scored, cells: dict[str, Any]) -> dict[str, Tensor]:
+    data, places = scored.data, []
+    columns = [data.column(name)[scored.rows] for name in cells["concepts"]]
+    for name, values, edges, column in zip(cells["concepts"], cells["values"], cells["edges"], columns):
+        concept = scored.space.decoders[name].concept if name in scored.codes else data.concepts[name]
+        places.append(Levels(concept, tuple(values), tuple(edges)).index(data.concepts[name], column))
+    grid = np.zeros([len(values) + 1 for values in cells["values"]], bool)  # the last is level -1: never seen
+    grid[tuple(np.array(cells["seen"]).T)] = True
+    seen = torch.from_numpy(grid[tuple(places)])
+    labeled = torch.from_numpy(~np.isnan(columns).any(0))
+    return {"seen": seen, "unseen": labeled & ~seen}
+
+# %% ../../nbs/api/models/scoring.ipynb #62402df2
+def _metrics(scored: Scored, cells: dict[str, Any] | None, dims: dict[str, int]) -> dict[str, Any]:
+    reasons: dict[str, str] = {}
+    score_rows = partial(_part, scored, reasons, dims)
+    everything = torch.ones(len(scored.rows), dtype=torch.bool)
+    result: dict[str, Any] = {"schema_version": 1, "split": scored.split, **score_rows(everything, "")}
+    try:
+        result["composition"] = _composition(scored)
+    except Undefined as reason:
+        result["composition"] = dict.fromkeys(["sim", "sim_centered", "sim_control"])
+        reasons.update({f"composition.{score}": str(reason) for score in result["composition"]})
+    if cells and set(cells["concepts"]) <= set(scored.data.concepts):
+        masks = _seen_and_unseen(scored, cells)
+        if not cells.get("incidental") or all(mask.any() for mask in masks.values()):
+            result |= {part: score_rows(mask, f"{part}.") for part, mask in masks.items()}
+    return {**result, "reasons": reasons}

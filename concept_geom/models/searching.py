@@ -19,29 +19,48 @@ from ..concepts import label_key
 from ..errors import InputError, unknown
 from ..geometry.space import ConceptSpace
 
-# %% ../../nbs/api/models/searching.ipynb #070c6002
+# %% ../../nbs/api/models/searching.ipynb #6a0d9611
 _REST_WEIGHT = 0.5  # an unrelated rest is half as far as another class; more buys variety with wrong labels
 _REST_BESIDE_NUMBERS = 0.15  # numbers differ by small steps, which the rest must not outweigh
 
 
+def _rest(space: ConceptSpace, features: Tensor) -> Tensor:
+    "The direction of what no concept's axes hold, scaled down."
+    axes = torch.linalg.qr(torch.cat(list(space.axes.values()), 1)).Q  # a baseline's axes aren't orthogonal
+    centered = features - space.mean
+    rest = centered - centered @ axes @ axes.T
+    # A composed feature has no rest but rounding, which must not be blown up to a direction.
+    floor = 1e-4 * max(decoder.spread for decoder in space.decoders.values())
+    only_classes = all(decoder.concept.categorical for decoder in space.decoders.values())
+    return (_REST_WEIGHT if only_classes else _REST_BESIDE_NUMBERS) * normalize(rest, eps=floor)
+
+# %% ../../nbs/api/models/searching.ipynb #968e70df
 def item_coordinates(space: ConceptSpace, features: Tensor) -> Tensor:
     "Coordinates in which rows are near if their concepts agree, and nearer if the rest does too."
     parts = []
     for name, decoder in space.decoders.items():
         z = space.coefficients(features, name)
         parts.append(decoder.probabilities(z).sqrt() if decoder.concept.categorical else z / decoder.spread)
-    axes, centered = torch.linalg.qr(torch.cat(list(space.axes.values()), 1)).Q, features - space.mean
-    # A composed feature has no rest but rounding, which must not be blown up to a direction.
-    floor = 1e-4 * max(decoder.spread for decoder in space.decoders.values())
-    only_classes = all(decoder.concept.categorical for decoder in space.decoders.values())
-    weight = _REST_WEIGHT if only_classes else _REST_BESIDE_NUMBERS
-    return torch.cat([*parts, weight * normalize(centered - centered @ axes @ axes.T, eps=floor)], 1)
+    return torch.cat([*parts, _rest(space, features)], 1)
 
-# %% ../../nbs/api/models/searching.ipynb #00186df2
+# %% ../../nbs/api/models/searching.ipynb #43777984
+def _rows_labeled(labels: pd.DataFrame, name: str, given: Any) -> np.ndarray:
+    "A mask of the rows whose label in one column is the given one, or one of a list."
+    if name not in labels:
+        raise InputError(f"--where: {unknown('label column', name, labels.columns)}")
+    keys = labels[name].map(label_key, na_action="ignore")
+    wanted = list(given) if pd.api.types.is_list_like(given) else [given]
+    for label in wanted:
+        if not (keys == label_key(label)).any():
+            raise InputError(f"--where: {unknown(name, label, labels[name].dropna().unique().tolist())}")
+    return keys.isin(map(label_key, wanted)).to_numpy()
+
+# %% ../../nbs/api/models/searching.ipynb #998c9a4e
 def rows_where(where: Any, labels: pd.DataFrame | None, count: int) -> np.ndarray:
     "The positions of the rows that a mask keeps, or whose labels are those of a dict: one label or a list, by column."
     if not isinstance(where, Mapping):
-        if (kept := np.asarray(where)).dtype != bool or kept.shape != (count,):
+        kept = np.asarray(where)
+        if kept.dtype != bool or kept.shape != (count,):
             raise InputError(f"--where takes labels by concept, or a true or false for each of the {count:,} rows.")
     elif labels is None or len(labels) != count:
         raise InputError(
@@ -51,13 +70,7 @@ def rows_where(where: Any, labels: pd.DataFrame | None, count: int) -> np.ndarra
     else:
         kept = np.ones(count, bool)
         for name, given in where.items():
-            if name not in labels:
-                raise InputError(f"--where: {unknown('label column', name, labels.columns)}")
-            keys = labels[name].map(label_key, na_action="ignore")
-            for label in (wanted := list(given) if pd.api.types.is_list_like(given) else [given]):
-                if not (keys == label_key(label)).any():
-                    raise InputError(f"--where: {unknown(name, label, labels[name].dropna().unique().tolist())}")
-            kept &= keys.isin(map(label_key, wanted)).to_numpy()
+            kept &= _rows_labeled(labels, name, given)
     if not kept.any():
         raise InputError("No row of the gallery passes --where. Ask for fewer labels.")
     return np.flatnonzero(kept)

@@ -21,7 +21,7 @@ from ..models.concept_model import ConceptModel
 from ..models.finishing import joined
 from ..workflows.audit.answers import Answers
 
-# %% ../../nbs/api/views/browsing.ipynb #e71a2b1b
+# %% ../../nbs/api/views/browsing.ipynb #0d2beb62
 class Gallery:
     "A model's coefficients of some rows."
 
@@ -37,21 +37,23 @@ class Gallery:
 
     def predicted(self, row: int) -> dict[str, Any]:
         "The model's labels of a row."
-        decoders = self.space.decoders.items()
-        return {name: d.concept.decode(d.decode(self.z[name][[row]]).numpy())[0] for name, d in decoders}
+        codes = {name: decoder.decode(self.z[name][[row]]) for name, decoder in self.space.decoders.items()}
+        return {name: self.model.concepts[name].decode(code.numpy())[0] for name, code in codes.items()}
 
     def edited(self, row: int, labels: Mapping[str, Any], k: int) -> tuple[dict[str, Tensor], list[int]]:
         "A row's coefficients with these labels set, and the `k` rows nearest to them."
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConceptWarning)  # it would be repeated at every move of a slider
-            feature = self.model.edit(self.model.embed(self.data.inputs.subset(np.array([row]))).double(), labels)
+            feature = self.model.embed(self.data.inputs.subset(np.array([row]))).double()
+            feature = self.model.edit(feature, labels)
         query = self.space.search_coordinates(feature, list(self.z))
-        matches = nearest(query, self.coordinates, min(k, len(self.data)))[1]
+        _, matches = nearest(query, self.coordinates, min(k, len(self.data)))
         return self.model.coefficients(feature), matches[0].tolist()
 
-
+# %% ../../nbs/api/views/browsing.ipynb #18fc74df
 def answers_in_cell(answers: Answers, cell: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     "A cell's scored rows, the wrong ones first, as positions in the data; and the levels that each was given."
     own = np.flatnonzero((answers.levels == cell).all(1))
-    own = own[np.argsort(~answers.wrong[own].any(1), kind="stable")]
+    right = ~answers.wrong[own].any(1)
+    own = own[np.argsort(right, kind="stable")]
     return answers.grid.rows[answers.positions[own]], answers.predicted[own]

@@ -27,16 +27,15 @@ from .style import render, word
 from ..workflows.audit.answers import NO_ANSWER, Answers
 from ..workflows.audit.result import Audit
 
-# %% ../../nbs/api/views/explorer.ipynb #4336a1f9
-_STYLE = {"description_width": "initial"}
+# %% ../../nbs/api/views/explorer.ipynb #b4da3765
+_STYLE = {"description_width": "initial"}  # or a long name would be cut
 
 
 def _menu(name: str, labels: Any) -> widgets.Dropdown:
-    return widgets.Dropdown(
-        options=[(word(label), place) for place, label in enumerate(labels)], description=name, style=_STYLE
-    )
+    options = [(word(label), place) for place, label in enumerate(labels)]
+    return widgets.Dropdown(options=options, description=name, style=_STYLE)
 
-
+# %% ../../nbs/api/views/explorer.ipynb #102fef9d
 def _control(concept: Concept) -> widgets.ValueWidget:
     if concept.categorical:
         return _menu(concept.name, concept.classes)
@@ -45,38 +44,59 @@ def _control(concept: Concept) -> widgets.ValueWidget:
         low, min=low, max=high, step=(high - low) / 100, description=concept.name, readout_format=".3g", style=_STYLE
     )
 
-
+# %% ../../nbs/api/views/explorer.ipynb #fac1346a
 def _show(explorer: Explorer, data: ConceptData, rows: list[int], cards: list[Card], text: str) -> None:
-    explorer.shown = [data.inputs.thumbnail(row) for row in rows], ["\n".join(lines) for _, lines in cards]
+    pictures = [data.inputs.thumbnail(row) for row in rows]
+    explorer.shown = pictures, ["\n".join(lines) for _, lines in cards]
     explorer.images.value = render("<div>{{ text }}</div>{{ cards(items) }}", text=text, items=cards)
 
+# %% ../../nbs/api/views/explorer.ipynb #c700ea4f
+class _ConceptPlot(MarkedPlot):
+    "The gallery on one concept's axes."
 
+    def __init__(self, gallery: Gallery, name: str) -> None:
+        self.z, self.decoder = gallery.z[name], gallery.space.decoders[name]
+        self.plane = leading_plane(self.z)
+        codes = self.decoder.decode(self.z).double().numpy()
+        super().__init__(partial(plot_subspace, self.decoder.concept, self.z @ self.plane, codes, kind="predicted"))
+
+    def _point(self, z: Tensor) -> list[float]:
+        point = (z @ self.plane)[0].tolist()
+        return point if len(point) == 2 else [self.decoder.decode(z).item(), *point]  # one axis, against the label
+
+    def mark_edit(self, row: int, edited: Tensor) -> None:
+        self.mark(self._point(self.z[[row]]), self._point(edited))
+
+# %% ../../nbs/api/views/explorer.ipynb #e4368b10
+def _show_matches(explorer: Explorer, data: ConceptData, row: int, matches: list[int], edits: dict[str, Any]) -> None:
+    rows = [row, *matches]
+    titles = [f"Image {row}", *(f"Match {rank}" for rank in range(1, len(rows)))]
+    cards = [(uri, [title, *lines]) for title, (uri, lines) in zip(titles, row_cards(data, rows))]
+    changed = f"with {', '.join(label_lines(edits))}" if edits else "as it is"
+    _show(explorer, data, rows, cards, f"The nearest to image {row} {changed}. Captions are the true labels.")
+
+# %% ../../nbs/api/views/explorer.ipynb #f6a22899
+def _only_rounded(concept: Concept, change: Any) -> bool:
+    return not concept.categorical and abs(change["new"] - change["old"]) < 0.51 * change["owner"].step
+
+# %% ../../nbs/api/views/explorer.ipynb #4e0b983d
 class ModelExplorer(Explorer):
+    "A control for each concept of one image, and the `k` images nearest to the result."
+
     def __init__(self, gallery: Gallery, k: int) -> None:
         self.gallery, self.k, self.concepts = gallery, k, gallery.model.concepts
         self.image = widgets.BoundedIntText(0, max=len(gallery.data) - 1, description="image", style=_STYLE)
         self.controls = {name: _control(concept) for name, concept in self.concepts.items()}
-        self.planes = {name: leading_plane(z) for name, z in gallery.z.items()}
-        self.edits: dict[str, Any] = {}
-        self.resetting = False
-        plots = [MarkedPlot(partial(self._draw, name)) for name in self.concepts]
-        super().__init__([self.image, *self.controls.values()], plots)
+        self.concept_plots = {name: _ConceptPlot(gallery, name) for name in self.concepts}
+        super().__init__([self.image, *self.controls.values()], list(self.concept_plots.values()))
         self.image.observe(self._pick, "value")
         for name, control in self.controls.items():
             control.observe(partial(self._edit, name), "value")
         self._pick()
 
-    def _draw(self, name: str, ax: Any) -> Any:
-        z, concept = self.gallery.z[name], self.concepts[name]
-        codes = self.gallery.space.decoders[name].decode(z).double().numpy()
-        return plot_subspace(concept, z @ self.planes[name], codes, ax, "predicted")
-
-    def _point(self, name: str, z: Tensor) -> list[float]:
-        point = (z @ self.planes[name])[0].tolist()
-        return point if len(point) == 2 else [self.gallery.space.decoders[name].decode(z).item(), *point]
-
     def _pick(self, _: Any = None) -> None:
-        self.edits, self.resetting = {}, True
+        self.edits: dict[str, Any] = {}
+        self.resetting = True  # the controls are about to change, and not by the user's hand
         for name, label in self.gallery.predicted(self.image.value).items():
             self.controls[name].value = self.concepts[name].index(label) if self.concepts[name].categorical else label
         self.resetting = False
@@ -84,9 +104,7 @@ class ModelExplorer(Explorer):
 
     def _edit(self, name: str, change: Any) -> None:
         concept = self.concepts[name]
-        # The browser rounds a slider's value to its step and sends that back, which is no edit.
-        rounding = not concept.categorical and abs(change["new"] - change["old"]) < 0.51 * change["owner"].step
-        if not self.resetting and not rounding:
+        if not self.resetting and not _only_rounded(concept, change):
             self.edits.pop(name, None)  # the newest edit comes last, to be undone if it fails
             self.edits[name] = concept.classes[change["new"]] if concept.categorical else change["new"]
             self._update()
@@ -95,22 +113,47 @@ class ModelExplorer(Explorer):
         row, data = self.image.value, self.gallery.data
         try:
             z, matches = self.gallery.edited(row, self.edits, self.k)
-        except InputError as error:  # a notebook would hide an exception in its log
+        except InputError as error:
             self.edits.popitem()
             return _show(self, data, [row], row_cards(data, [row]), str(error))
-        titles = [f"Image {row}", *(f"Match {rank}" for rank in range(1, len(matches) + 1))]
-        cards = [(uri, [title, *lines]) for title, (uri, lines) in zip(titles, row_cards(data, [row, *matches]))]
-        changed = f"with {', '.join(label_lines(self.edits))}" if self.edits else "as it is"
-        _show(
-            self, data, [row, *matches], cards, f"The nearest to image {row} {changed}. Captions are the true labels."
-        )
-        for name, plot in zip(self.concepts, self.plots):
-            plot.mark(self._point(name, self.gallery.z[name][[row]]), self._point(name, z[name]))
+        _show_matches(self, data, row, matches, self.edits)
+        for name, plot in self.concept_plots.items():
+            plot.mark_edit(row, z[name])
 
-# %% ../../nbs/api/views/explorer.ipynb #cfd9bb86
+# %% ../../nbs/api/views/explorer.ipynb #a2f8ff9b
+def _taken_for(answers: Answers, answer: np.ndarray, cell: tuple[int, ...]) -> str:
+    "The wrong labels of one row's answer. Empty if it is right."
+    wrong = [k for k, level in enumerate(answer) if level not in (cell[k], NO_ANSWER)]
+    return ", ".join(f"{answers.grid.names[k]} {word(answers.labels(k)[answer[k]])}" for k in wrong)
+
+# %% ../../nbs/api/views/explorer.ipynb #59fe9840
+def _cell_summary(answers: Answers, cell: tuple[int, ...], mistakes: list[str]) -> str:
+    if not mistakes:
+        return "This cell has no scored row."
+    seen = (answers.grid.cells[answers.seen] == cell).all(1).any()
+    text = (
+        f"{'A seen' if seen else 'An unseen'} cell: {mistakes.count('')} of its {len(mistakes)} scored rows are right."
+    )
+    for mistake, count in Counter(filter(None, mistakes)).most_common(3):
+        text += f" {count} taken for {mistake}."
+    return text
+
+# %% ../../nbs/api/views/explorer.ipynb #9d511941
+def _answer_cards(data: ConceptData, rows: list[int], mistakes: list[str]) -> list[Card]:
+    cards = []
+    for (uri, lines), mistake in zip(row_cards(data, rows), mistakes):
+        name = [] if uri else lines[:1]  # a vector has no picture to go by
+        verdict = ["taken for", *mistake.split(", ")] if mistake else ["right"]
+        cards.append((uri, name + verdict))
+    return cards
+
+# %% ../../nbs/api/views/explorer.ipynb #f0a1ef5c
 class AuditExplorer(Explorer):
+    "A menu for each concept, and `k` rows of the chosen cell."
+
     def __init__(self, answers: Answers, data: ConceptData, k: int) -> None:
-        self.answers, self.data, self.k, grid = answers, data, k, answers.grid
+        self.answers, self.data, self.k = answers, data, k
+        grid = answers.grid
         self.controls = {side.name: _menu(side.name, side.values) for side in grid.levels}
         mistakes = np.bincount(grid.places[answers.positions], answers.wrong.any(1), len(grid.cells))
         for control, level in zip(self.controls.values(), grid.cells[mistakes.argmax()].tolist()):
@@ -119,33 +162,25 @@ class AuditExplorer(Explorer):
         super().__init__(list(self.controls.values()), [MarkedPlot(partial(plot_cell_accuracy, answers), (5.4, 4.4))])
         self._update()
 
-    def _taken_for(self, answer: np.ndarray, cell: tuple[int, ...]) -> str:
-        wrong = [k for k, level in enumerate(answer) if level not in (cell[k], NO_ANSWER)]
-        return ", ".join(f"{self.answers.grid.names[k]} {word(self.answers.labels(k)[answer[k]])}" for k in wrong)
-
     def _update(self, _: Any = None) -> None:
-        grid, cell = self.answers.grid, tuple(control.value for control in self.controls.values())
-        rows, answers = answers_in_cell(self.answers, cell)
-        verdicts = [self._taken_for(answer, cell) for answer in answers]
-        seen = (grid.cells[self.answers.seen] == cell).all(1).any()
-        text = (
-            f"{'A seen' if seen else 'An unseen'} cell: {verdicts.count('')} of its {len(rows)} scored rows are right."
-        )
-        for mistake, count in Counter(filter(None, verdicts)).most_common(3):
-            text += f" {count} taken for {mistake}."
-        rows = rows[: self.k].tolist()
-        cards = [
-            (uri, lines[:1] * (not uri) + (["taken for", *verdict.split(", ")] if verdict else ["right"]))
-            for (uri, lines), verdict in zip(row_cards(self.data, rows), verdicts)
-        ]
-        _show(self, self.data, rows, cards, text if rows else "This cell has no scored row.")
-        places = [np.flatnonzero(own == level) for own, level in zip(shown_levels(grid, MAP_LEVELS), cell)]
-        if len(point := np.concatenate(places)[::-1].tolist()) == 2:
+        cell = tuple(control.value for control in self.controls.values())
+        rows, given = answers_in_cell(self.answers, cell)
+        mistakes = [_taken_for(self.answers, answer, cell) for answer in given]
+        shown = rows[: self.k].tolist()
+        cards = _answer_cards(self.data, shown, mistakes)
+        _show(self, self.data, shown, cards, _cell_summary(self.answers, cell, mistakes))
+        self._mark(cell)
+
+    def _mark(self, cell: tuple[int, ...]) -> None:
+        on_map = shown_levels(self.answers.grid, MAP_LEVELS)
+        places = [np.flatnonzero(levels == level) for levels, level in zip(on_map, cell)]
+        point = np.concatenate(places)[::-1].tolist()  # across, then down
+        if len(point) == 2:
             self.plots[0].mark(point, point)
         else:  # the map has only the commonest levels
             self.plots[0].unmark()
 
-
+# %% ../../nbs/api/views/explorer.ipynb #41fea881
 def explore(
     subject: ConceptModel | Audit,
     data: ConceptData | None = None,  # a model's gallery; for an audit of embeddings, the same rows with their images

@@ -17,12 +17,12 @@ from .studies.plots import plot_against_share
 from ..workflows.audit.result import Audit
 from ..workflows.studies.study import Study
 
-# %% ../../nbs/api/views/figures.ipynb #321cd131
+# %% ../../nbs/api/views/figures.ipynb #af359a41
 def _check(what: str, name: str, known: list[str]) -> None:
     if name not in known:
         raise InputError(unknown(what, name, known))
 
-
+# %% ../../nbs/api/views/figures.ipynb #43c6c45d
 def plot_concept(
     model: ConceptModel,
     data: ConceptData,
@@ -32,9 +32,20 @@ def plot_concept(
 ) -> Axes:
     "One concept, on the rows that `evaluate` scores."
     _check("kind", kind, ["axes", "errors"])
-    _check("concept", name, list((scored := model.scored(data)).codes))
-    errors = plots.plot_confusion if model.concepts[name].categorical else plots.plot_errors
-    return (plots.plot_coefficients if kind == "axes" else errors)(scored, name, ax)
+    scored = model.scored(data)
+    _check("concept", name, list(scored.codes))
+    if kind == "axes":
+        return plots.plot_coefficients(scored, name, ax)
+    plot = plots.plot_confusion if model.concepts[name].categorical else plots.plot_errors
+    return plot(scored, name, ax)
+
+# %% ../../nbs/api/views/figures.ipynb #c904d23a
+_HISTORY_LABELS = {
+    "loss": "loss",
+    "accuracy": "validation accuracy",
+    "mae": "validation MAE (each label's own unit)",
+    "stability": "least stable axis (cosine)",
+}
 
 
 def plot_history(
@@ -43,12 +54,11 @@ def plot_history(
     ax: Axes | None = None,
 ) -> Axes:
     "A score by epoch."
-    labels = {"loss": "loss", "accuracy": "validation accuracy", "mae": "validation MAE (each label's own unit)"}
-    labels |= {"stability": "least stable axis (cosine)"}
-    _check("recorded score", kind, [key for key in labels if any(c.endswith(f"_{key}") for c in model.history)])
-    return plots.plot_history(model.history, f"_{kind}", labels[kind], ax)
+    recorded = [key for key in _HISTORY_LABELS if any(column.endswith(f"_{key}") for column in model.history)]
+    _check("recorded score", kind, recorded)
+    return plots.plot_history(model.history, f"_{kind}", _HISTORY_LABELS[kind], ax)
 
-
+# %% ../../nbs/api/views/figures.ipynb #b49363d3
 def plot_audit(
     report: Audit,
     kind: str = "accuracy",  # by cell; or grid: the cells' means; or cosines: between the concepts' vectors
@@ -64,11 +74,12 @@ def plot_audit(
         if concept is not None:
             _check("scored concept", concept, [names[k] for k in answers.concepts])
         return audit_plots.plot_cell_accuracy(answers, ax, None if concept is None else names.index(concept))
-    if (found := report.findings_of(encoder)).fit is None:
+    found = report.findings_of(encoder)
+    if found.fit is None:
         raise InputError(f"This audit has no concept vectors to draw: {found.result['reasons']['linearity.r2']}.")
     return drawn[kind](found, ax)
 
-
+# %% ../../nbs/api/views/figures.ipynb #5608f908
 def plot_sweep(
     study: Study,
     score: str = "zero_shot",  # or decodability, r2, mean_abs_cos, or any other score in its table

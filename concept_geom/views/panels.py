@@ -19,24 +19,26 @@ from PIL import Image, ImageDraw
 from .plots import plot_images
 from .style import COLORS, data_uri, png
 
-# %% ../../nbs/api/views/panels.ipynb #53ed1b49
+# %% ../../nbs/api/views/panels.ipynb #9e104bb0
 def _encoded(image: Image.Image) -> bytes:
     image.save(file := io.BytesIO(), "PNG", compress_level=1)
     return file.getvalue()
 
-
+# %% ../../nbs/api/views/panels.ipynb #e205f0a0
 class MarkedPlot(widgets.Image):
     "A plot with a point on it, and a line from where the point started."
 
     def __init__(self, draw: Callable[[Axes], Axes], size: tuple[float, float] = (3.6, 3.1)) -> None:
         super().__init__(format="png", layout={"width": f"{size[0] * 84:.0f}px", "object_fit": "contain"})
         drawn: list[Axes] = []
-        self.background = Image.open(io.BytesIO(png(lambda ax: drawn.append(draw(ax)), size))).convert("RGB")
+        picture = png(lambda ax: drawn.append(draw(ax)), size)
+        self.background = Image.open(io.BytesIO(picture)).convert("RGB")
         self.to_pixels: Any = drawn[0].transData.frozen()
         self.marked = self.background
         self.points: list[list[float]] = []
 
     def mark(self, start: Sequence[float], end: Sequence[float]) -> None:
+        # Matplotlib counts pixels from the bottom, and PIL from the top.
         pixels = self.to_pixels.transform([start, end]) * [1, -1] + [0, self.background.height]
         points = np.clip(pixels, 8, np.subtract(self.background.size, 8)).round().tolist()
         if points != self.points:
@@ -48,15 +50,35 @@ class MarkedPlot(widgets.Image):
             self.value = _encoded(self.marked)
 
     def unmark(self) -> None:
-        self.points, self.marked, self.value = [], self.background, _encoded(self.background)
+        self.points, self.marked = [], self.background
+        self.value = _encoded(self.background)
 
-# %% ../../nbs/api/views/panels.ipynb #3a79ed5d
+# %% ../../nbs/api/views/panels.ipynb #3ce63089
+def _sheet(rows: list[list[Image.Image]]) -> bytes:
+    "A PNG of rows of pictures. Those of one row have one size."
+    width = max(sum(part.width for part in row) for row in rows)
+    sheet, top = Image.new("RGB", (width, sum(row[0].height for row in rows)), "white"), 0
+    for row in rows:
+        for place, part in enumerate(row):
+            sheet.paste(part, (place * part.width, top))
+        top += row[0].height
+    sheet.save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+# %% ../../nbs/api/views/panels.ipynb #5de2df78
+def _captioned(pictures: list[Image.Image | None], captions: list[str]) -> Image.Image:
+    breaks = max((caption.count("\n") for caption in captions), default=0)
+    size = (1.4 * len(pictures), 1.8 + 0.15 * breaks)
+    return Image.open(io.BytesIO(png(lambda ax: plot_images(pictures, captions, ax), size)))
+
+# %% ../../nbs/api/views/panels.ipynb #f1080cfb
 class Explorer(widgets.VBox):
     "Controls, plots and images, with a still picture for where widgets don't run."
 
     def __init__(self, controls: Sequence[widgets.Widget], plots: Sequence[MarkedPlot]) -> None:
-        self.plots, self.images, self.still_class = plots, widgets.HTML(), f"still-{uuid.uuid4().hex}"
+        self.plots, self.images = plots, widgets.HTML()
         self.shown: tuple[list[Image.Image | None], list[str]] = [], []  # the images and their captions
+        self.still_class = f"still-{uuid.uuid4().hex}"
         rule = widgets.HTML(f"<style>.{self.still_class} {{ display: none }}</style>", layout={"display": "none"})
         for control in controls:
             control.layout.margin = "2px 24px 2px 0"  # or a name would seem to belong to the control before it
@@ -67,20 +89,9 @@ class Explorer(widgets.VBox):
     def still(self) -> bytes:
         "What it shows now, as a PNG."
         pictures, captions = self.shown
-        lines = max((caption.count("\n") for caption in captions), default=0)
-        size = (1.4 * len(pictures), 1.8 + 0.15 * lines)
         plots = [plot.marked for plot in self.plots]
         rows = [plots[start : start + 3] for start in range(0, len(plots), 3)]
-        if pictures:
-            rows.insert(0, [Image.open(io.BytesIO(png(lambda ax: plot_images(pictures, captions, ax), size)))])
-        width, top = max(sum(part.width for part in row) for row in rows), 0
-        sheet = Image.new("RGB", (width, sum(row[0].height for row in rows)), "white")
-        for row in rows:
-            for place, part in enumerate(row):
-                sheet.paste(part, (place * part.width, top))
-            top += row[0].height
-        sheet.save(file := io.BytesIO(), "PNG")
-        return file.getvalue()
+        return _sheet([[_captioned(pictures, captions)], *rows] if pictures else rows)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         return {**super()._repr_mimebundle_(**options), "text/plain": "Explorer", "image/png": self.still()}

@@ -29,7 +29,7 @@ def repair_tables(summary: dict[str, Any]) -> dict[str, Rows]:
         tables["How much each concept reads of each layer"] = [["layer", *depths], *shares]
     return tables
 
-# %% ../../nbs/api/views/repair.ipynb #f47d2468
+# %% ../../nbs/api/views/repair.ipynb #57110b51
 _SOURCES = {
     ("seen", "test rows"): "Seen cells: scored on {rows:,} test rows in {cells:,} cells.",
     ("unseen", "test rows"): "Unseen cells: scored on {rows:,} test rows in {cells:,} cells.",
@@ -44,8 +44,9 @@ _UNKNOWABLE = {
     "unseen": "Unseen cells: the score can't be known, since none has test rows and no seen cell can be left out.",
 }
 
-
+# %% ../../nbs/api/views/repair.ipynb #895e8889
 def repair_lines(summary: dict[str, Any]) -> list[str]:
+    "Where the scores of `repair_tables` come from."
     lines = []
     for part in _PARTS:
         if found := summary[part]:

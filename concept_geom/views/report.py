@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['score_tables', 'model_report']
 
-# %% ../../nbs/api/views/report.ipynb #c56789fb
+# %% ../../nbs/api/views/report.ipynb #a9f78caa
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
+from ..data.dataset import ConceptData
 from ..geometry.metrics import errors
 from ..models.concept_model import ConceptModel
 from ..models.scoring import Scored
@@ -18,7 +19,7 @@ from .plots import plot_coefficients, plot_confusion, plot_errors, plot_history
 from .repair import repair_lines, repair_tables
 from .style import Rows, data_uri, number, png, render
 
-# %% ../../nbs/api/views/report.ipynb #dd8e54dd
+# %% ../../nbs/api/views/report.ipynb #57f1610b
 _SCORES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced",
@@ -30,36 +31,103 @@ _SCORES = {
 }
 
 
+def _concept_table(concepts: dict[str, dict[str, Any]]) -> Rows:
+    used = [score for score in _SCORES if any(score in scores for scores in concepts.values())]
+    rows = [["concept", *(_SCORES[score] for score in used)]]
+    for name, scores in concepts.items():
+        rows.append([name, *(number(scores[score]) if score in scores else "" for score in used)])
+    return rows
+
+# %% ../../nbs/api/views/report.ipynb #9960b101
+def _moved_table(moved: dict[str, dict[str, float]]) -> Rows:
+    rows = [["concept", "measure", "value"]]
+    for name, measures in moved.items():
+        rows += [[name, measure.replace("_", " "), number(value)] for measure, value in measures.items()]
+    return rows
+
+# %% ../../nbs/api/views/report.ipynb #4983c455
+def _transform_table(invariances: dict[str, dict[str, Any]]) -> Rows:
+    rows = [["concept", "ignores", "moves with", "source"]]
+    for name, found in invariances.items():
+        ignored, followed = (", ".join(found.get(key, [])) or "none" for key in ("transforms", "moves_with"))
+        rows.append([name, ignored, followed, found["source"]])
+    return rows
+
+# %% ../../nbs/api/views/report.ipynb #24750814
 def score_tables(metrics: dict[str, Any]) -> dict[str, Rows]:
     "The tables of a `metrics.json`, by caption."
     if "concepts" not in metrics:
         return {}
-    parts = {f"Scores on {metrics['rows']:,} {metrics['split']} rows": metrics}
-    parts |= {
-        f"Of these, {metrics[p]['rows']:,} in {p} cells": metrics[p]
-        for p in ("seen", "unseen")
-        if metrics.get(p, {}).get("rows")
-    }
-    tables = {}
-    for caption, part in parts.items():
-        used = [score for score in _SCORES if any(score in scores for scores in part["concepts"].values())]
-        body = [[name, *(number(s[k]) if k in s else "" for k in used)] for name, s in part["concepts"].items()]
-        tables[caption] = [["concept", *map(_SCORES.__getitem__, used)], *body]
+    tables = {f"Scores on {metrics['rows']:,} {metrics['split']} rows": _concept_table(metrics["concepts"])}
+    for part in ("seen", "unseen"):
+        if count := metrics.get(part, {}).get("rows"):
+            tables[f"Of these, {count:,} in {part} cells"] = _concept_table(metrics[part]["concepts"])
     tables["Composition"] = [list(metrics["composition"]), list(map(number, metrics["composition"].values()))]
     if "moved" in metrics:
-        body = [
-            [n, kind.replace("_", " "), number(v)] for n, move in metrics["moved"].items() for kind, v in move.items()
-        ]
-        tables["How far the earlier concepts' predictions moved"] = [["concept", "measure", "value"], *body]
+        tables["How far the earlier concepts' predictions moved"] = _moved_table(metrics["moved"])
     if "invariances" in metrics:
-        body = [
-            [name, *(", ".join(found.get(key, [])) or "none" for key in ("transforms", "moves_with")), found["source"]]
-            for name, found in metrics["invariances"].items()
-        ]
-        tables["Each concept's transforms"] = [["concept", "ignores", "moves with", "source"], *body]
+        tables["Each concept's transforms"] = _transform_table(metrics["invariances"])
     return tables
 
-# %% ../../nbs/api/views/report.ipynb #d8ce267c
+# %% ../../nbs/api/views/report.ipynb #b706ca69
+def _worst_places(scored: Scored, name: str, most: int) -> list[int]:
+    "Positions among the scored rows, the worst first."
+    decoder = scored.space.decoders[name]
+    badness = errors(decoder.concept, scored.predicted(name), scored.codes[name]).nan_to_num(0)
+    if decoder.concept.categorical:
+        wrong = badness > 0
+        badness[wrong] = decoder.probabilities(scored.z[name][wrong]).amax(1)
+    return [place for place in badness.argsort(descending=True)[:most].tolist() if badness[place] > 0]
+
+# %% ../../nbs/api/views/report.ipynb #21f51387
+def _row_name(data: ConceptData, row: int) -> str:
+    if data.inputs.names:
+        return data.inputs.names[row]
+    return f"row {row if data.numbers is None else data.numbers[row]}"
+
+# %% ../../nbs/api/views/report.ipynb #a9d48027
+def _mistakes(scored: Scored, name: str, most: int = 8) -> list[dict[str, Any]]:
+    data, places = scored.data, _worst_places(scored, name, most)
+    rows = scored.rows[places]
+    labels = data.concepts[name].decode(data.column(name)[rows])
+    guesses = scored.space.decoders[name].concept.decode(scored.predicted(name)[places].numpy())
+    return [
+        {
+            "picture": picture and data_uri(picture),
+            "name": _row_name(data, row),
+            "labeled": f"{label:.4g}" if isinstance(label, float) else label,
+            "predicted": f"{guess:.4g}" if isinstance(guess, float) else guess,
+        }
+        for row, picture, label, guess in zip(rows, data.pictures(rows), labels, guesses)
+    ]
+
+# %% ../../nbs/api/views/report.ipynb #dc11521a
+def _concept_section(scored: Scored, name: str) -> dict[str, Any]:
+    concept, codes = scored.space.decoders[name].concept, scored.codes[name]
+    plots = {"coefficients": plot_coefficients, "errors": plot_confusion if concept.categorical else plot_errors}
+    known = codes >= 0 if concept.categorical else ~codes.isnan()
+    return {
+        "name": name,
+        "description": f"{concept.describe().capitalize()}. Axes: {scored.z[name].shape[1]}.",
+        "plots": {alt: data_uri(png(partial(plot, scored, name))) for alt, plot in plots.items() if known.any()},
+        "mistakes": _mistakes(scored, name),
+    }
+
+# %% ../../nbs/api/views/report.ipynb #3f5e65ae
+def _training_plots(history: pd.DataFrame) -> dict[str, str]:
+    plots = {}
+    for suffix, label in {"_stability": "stability of the least stable axis", "_loss": "loss"}.items():
+        if any(column.endswith(suffix) for column in history):
+            plots[label] = data_uri(png(partial(plot_history, history, suffix, label), (5, 3.2)))
+    return plots
+
+# %% ../../nbs/api/views/report.ipynb #7f2246fa
+def _settings_table(model: ConceptModel) -> Rows:
+    chosen = {name: value for name, value in model.parts.settings.items() if value not in (None, {})}
+    chosen["encoder"] = ", ".join(branch.encoder.recipe["name"] for branch in model.parts.branches)
+    return [["setting", "value"], *([name, str(value)] for name, value in chosen.items())]
+
+# %% ../../nbs/api/views/report.ipynb #cdaef674
 _BODY = """
 <p>{{ source }}</p>
 {% for note in notes %}<p class="note">{{ note }}</p>{% endfor %}
@@ -89,66 +157,17 @@ concept that has many may keep drifting. {{ selection }}</p>
 {% if settings|length > 1 %}<h2>Settings</h2>{{ table(settings) }}{% endif %}
 """
 
-
-def _mistakes(scored: Scored, name: str, most: int = 8) -> list[dict[str, Any]]:
-    decoder, data, codes, predicted = (
-        scored.space.decoders[name],
-        scored.data,
-        scored.codes[name],
-        scored.predicted(name),
-    )
-    badness = errors(decoder.concept, predicted, codes).nan_to_num(0)
-    if decoder.concept.categorical:  # the surer, the worse
-        badness[badness > 0] = decoder.probabilities(scored.z[name][badness > 0]).amax(1)
-    places = [place for place in badness.argsort(descending=True)[:most].tolist() if badness[place] > 0]
-    rows = scored.rows[places]
-    return [
-        {
-            "picture": picture and data_uri(picture),
-            "name": data.inputs.names[row]
-            if data.inputs.names
-            else f"row {row if data.numbers is None else data.numbers[row]}",
-            "labeled": f"{label:.4g}" if isinstance(label, float) else label,
-            "predicted": f"{guess:.4g}" if isinstance(guess, float) else guess,
-        }
-        for row, picture, label, guess in zip(
-            rows,
-            data.pictures(rows),
-            data.concepts[name].decode(data.column(name)[rows]),
-            decoder.concept.decode(predicted[places].numpy()),
-        )
-    ]
-
-
-def _concept_section(scored: Scored, name: str) -> dict[str, Any]:
-    concept, known = scored.space.decoders[name].concept, ~scored.codes[name].isnan()
-    plots = {"coefficients": plot_coefficients, "errors": plot_confusion if concept.categorical else plot_errors}
-    drawable = (scored.codes[name] >= 0).any() if concept.categorical else known.any()
-    return {
-        "name": name,
-        "description": f"{concept.describe().capitalize()}. Axes: {scored.z[name].shape[1]}.",
-        "plots": {alt: data_uri(png(partial(plot, scored, name))) for alt, plot in plots.items() if drawable},
-        "mistakes": _mistakes(scored, name),
-    }
-
-
-def _training_plots(history: pd.DataFrame) -> dict[str, str]:
-    lines = {"_stability": "stability of the least stable axis", "_loss": "loss"}
-    lines = {end: label for end, label in lines.items() if any(column.endswith(end) for column in history)}
-    return {label: data_uri(png(partial(plot_history, history, end, label), (5, 3.2))) for end, label in lines.items()}
-
-
+# %% ../../nbs/api/views/report.ipynb #b7c0a8b2
 def model_report(model: ConceptModel, scored: Scored | None, metrics: dict[str, Any]) -> str:
     "The page, as text."
-    skipped = metrics.get("skipped", [])
-    skipped = [f"Skipped {len(skipped):,} rows:\n" + "\n".join(skipped[:50])] if skipped else []
-    chosen = {name: value for name, value in model.parts.settings.items() if value not in (None, {})}
-    chosen["encoder"] = ", ".join(branch.encoder.recipe["name"] for branch in model.parts.branches)
+    notes = list(metrics.get("notes", []))
+    if skipped := metrics.get("skipped"):
+        notes.append(f"Skipped {len(skipped):,} rows:\n" + "\n".join(skipped[:50]))
     return render(
         _BODY,
         "Concept model of " + ", ".join(model.concepts),
         source=repr(scored.data).partition("\n")[0] if scored else "Every row was used, so there are no test rows.",
-        notes=metrics.get("notes", []) + skipped,
+        notes=notes,
         repair=repair_tables(metrics["repair"]) if "repair" in metrics else {},
         repair_lines=repair_lines(metrics["repair"]) if "repair" in metrics else [],
         tables=score_tables(metrics),
@@ -156,5 +175,5 @@ def model_report(model: ConceptModel, scored: Scored | None, metrics: dict[str, 
         concepts=[_concept_section(scored, name) for name in scored.codes] if scored else [],
         training=_training_plots(model.history),
         selection=f"Epoch {metrics['selection']['epoch']} was kept." if "selection" in metrics else "",
-        settings=[["setting", "value"], *([name, str(value)] for name, value in chosen.items())],
+        settings=_settings_table(model),
     )

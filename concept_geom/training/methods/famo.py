@@ -16,7 +16,20 @@ from ...errors import InputError
 from .record import Method
 from .sum import WholeNetwork
 
-# %% ../../../nbs/api/training/methods/famo.ipynb #893a44d5
+# %% ../../../nbs/api/training/methods/famo.ipynb #0c972358
+def _replayed(count: int, device: torch.device, start: dict[str, Tensor] | None, steps: list[Tensor]) -> Any:
+    "A weigher of `count` losses, which has gone through `steps` from the state `start`."
+    from torchjd.scalarization import FAMO
+
+    weigher = FAMO(count).to(device)
+    if start:
+        weigher.load_state_dict(start)
+    for before, after in torch.cat(steps) if steps else []:
+        weigher(before)
+        weigher.update(after)
+    return weigher
+
+# %% ../../../nbs/api/training/methods/famo.ipynb #9322083e
 _ROUNDING = 1e-4  # how far below zero a loss may fall by rounding alone
 
 
@@ -37,16 +50,9 @@ class Famo(Callback):
         return torch.where(losses > 0, losses, 1)
 
     def before_fit(self) -> None:
-        from torchjd.scalarization import FAMO
-
         if self.weigher is None:
-            self.weigher = FAMO(len(self.learn.loss_func.losses)).to(device := self.learn.dls.device)
-            if self.start:
-                self.weigher.load_state_dict(self.start)
-            self.steps = [steps.to(device) for steps in self.steps]
-            for before, after in torch.cat(self.steps) if self.steps else []:
-                self.weigher(before)
-                self.weigher.update(after)
+            self.steps = [steps.to(self.learn.dls.device) for steps in self.steps]
+            self.weigher = _replayed(len(self.learn.loss_func.losses), self.learn.dls.device, self.start, self.steps)
 
     def after_loss(self) -> None:
         if self.learn.training:

@@ -19,12 +19,13 @@ from .record import Method
 from ..network import ConceptNetwork
 from ..objective import Loss
 
-# %% ../../../nbs/api/training/methods/heads.ipynb #6a6861fa
+# %% ../../../nbs/api/training/methods/heads.ipynb #ab45abd1
 def _head_loss(concept: Concept, training_codes: np.ndarray) -> Loss:
     center, unit = (np.nanmean(training_codes), np.nanstd(training_codes)) if concept.kind == "continuous" else (0, 1)
 
     def loss(outputs: Tensor, codes: Tensor) -> Tensor:
-        known, filled = ~codes.isnan(), ((codes - center) / unit).nan_to_num(0)
+        known = ~codes.isnan()
+        filled = ((codes - center) / unit).nan_to_num(0)
         if concept.categorical:
             each = cross_entropy(outputs, filled.long(), reduction="none")
         else:
@@ -37,7 +38,7 @@ def _head_loss(concept: Concept, training_codes: np.ndarray) -> Loss:
 def _axis_count(concept: Concept) -> int:
     return len(concept.classes) - 1 if concept.categorical else concept.default_dims
 
-# %% ../../../nbs/api/training/methods/heads.ipynb #b6cb9ae3
+# %% ../../../nbs/api/training/methods/heads.ipynb #19889093
 def _axes_of(readout: nn.Module, count: int) -> Tensor:
     "An orthonormal basis of what a readout responds to. What all of its logits share doesn't count."
     weight = readout.get_parameter("weight")

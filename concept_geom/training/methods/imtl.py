@@ -15,15 +15,15 @@ from .gradients import BalanceGradients
 from .record import Method
 from .sum import WholeNetwork
 
-# %% ../../../nbs/api/training/methods/imtl.ipynb #a9689a22
+# %% ../../../nbs/api/training/methods/imtl.ipynb #a633bdbb
 def imtl_step(units: Tensor, lengths: Tensor) -> Tensor:
+    "IMTL-G's step, from the gradients as unit vectors and their lengths."
     from torchjd.aggregation import IMTLGWeighting
 
-    weights = IMTLGWeighting()((units @ units.T).cpu()).double()
-    # Those are the unit gradients' weights. Nearly opposed gradients must not turn or blow up the step.
-    own = weights / lengths
-    total = torch.maximum(own.sum().abs(), 1e-3 * own.abs().sum()).clamp(min=1e-300)
-    return (weights / total).to(units.dtype).to(units.device) @ units
+    unit_weights = IMTLGWeighting()((units @ units.T).cpu()).double()
+    weights = unit_weights / lengths  # of the gradients themselves
+    total = torch.maximum(weights.sum().abs(), 1e-3 * weights.abs().sum()).clamp(min=1e-300)
+    return (unit_weights / total).to(units.dtype).to(units.device) @ units
 
 # %% ../../../nbs/api/training/methods/imtl.ipynb #0bd624fe
 METHOD = Method(WholeNetwork, combiner=partial(BalanceGradients, imtl_step), own_gradients=True, needs=("torchjd",))

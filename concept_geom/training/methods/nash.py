@@ -15,9 +15,11 @@ from .gradients import BalanceGradients
 from .record import Method
 from .sum import WholeNetwork
 
-# %% ../../../nbs/api/training/methods/nash.ipynb #de8e6968
+# %% ../../../nbs/api/training/methods/nash.ipynb #ba73345e
 def nash_step(units: Tensor, lengths: Tensor) -> Tensor:
-    return nash_weights((units @ units.T).cpu().double()).to(units.dtype).to(units.device) @ units
+    "Nash-MTL's step, from the gradients as unit vectors."
+    cosines = (units @ units.T).cpu().double()
+    return nash_weights(cosines).to(units.dtype).to(units.device) @ units
 
 # %% ../../../nbs/api/training/methods/nash.ipynb #2dff6dff
 METHOD = Method(WholeNetwork, combiner=partial(BalanceGradients, nash_step), own_gradients=True, needs=("torchjd",))

@@ -16,7 +16,7 @@ from ...models.finishing import Labels
 from .record import Method
 from ..network import ConceptNetwork, Feed
 
-# %% ../../../nbs/api/training/methods/sum.ipynb #7e9dba6b
+# %% ../../../nbs/api/training/methods/sum.ipynb #0de287ee
 _SUBSPACE_ROWS = 8192  # four for each feature of a ResNet-50
 
 
@@ -38,12 +38,12 @@ class WholeNetwork(ConceptNetwork):
     def finish(self, feed: Feed, labels: Labels, seed: int) -> None:
         order = labels.sample(None, seed)
         samples = [order[~np.isnan(column[order])][:_SUBSPACE_ROWS] for column in labels.codes.T]
-        rows = np.unique(np.concatenate(samples))
+        rows = np.unique(np.concatenate(samples))  # a row that several concepts use is encoded once
         features = torch.cat([batch[0].cpu() for batch in self.clean_features(feed, rows)])
-        axes = [
-            best_axes(concept, features[rows.searchsorted(sample)], column[sample], self.dims[concept.name])
-            for concept, column, sample in zip(labels.concepts.values(), torch.from_numpy(labels.codes).T, samples)
-        ]
+        axes = []
+        for concept, codes, sample in zip(labels.concepts.values(), torch.from_numpy(labels.codes).T, samples):
+            own_features = features[rows.searchsorted(sample)]
+            axes.append(best_axes(concept, own_features, codes[sample], self.dims[concept.name]))
         self.each_branch()[0].pool.basis.copy_(torch.cat(axes, 1).float())
 
 # %% ../../../nbs/api/training/methods/sum.ipynb #ba4a1074

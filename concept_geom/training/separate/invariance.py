@@ -24,30 +24,36 @@ from ..network import Feed
 from .moves import MOVERS, CellMeans, Move, level_positions
 from .trial import CANDIDATES, Skills, run_trial, small_images
 
-# %% ../../../nbs/api/training/separate/invariance.ipynb #13dda715
+# %% ../../../nbs/api/training/separate/invariance.ipynb #2bd78354
 _LEARNED = 0.1  # the least skill without a transform; below it, the trial can't tell what harms a concept
 _SPARED = 0.7  # the least share that counts as spared, allowing for how briefly the trial trains
 _GAP, _SIGNIFICANT = 0.2, 2.0  # the least gap that is worth an invariance, and the least in standard errors
 _AS_GOOD = 0.15  # transforms that scramble this nearly as well as the best are used with it
-_PARTLY = 0.6  # if the other concept retains more, the user is told that the protection is partial
 
 
 def separating(skills: Skills, spared: int, scrambled: int) -> dict[str, float]:
     "The transforms that spare one concept and scramble the other the most, each with the share that it leaves of that."
-    pair = [spared, scrambled]
-    whole, useful = skills["none"][:, pair].mean(0), {}
-    if whole.min() < _LEARNED:
+    pair, useful = [spared, scrambled], {}
+    untouched = skills["none"][:, pair].mean(0)
+    if untouched.min() < _LEARNED:
         return {}
     for name in CANDIDATES:
-        retained = 1 + (skills[name] - skills["none"])[:, pair] / whole
+        retained = 1 + (skills[name] - skills["none"])[:, pair] / untouched  # by row; its mean is r
         gaps = retained[:, 0] - retained[:, 1]
         noise = gaps.std() / np.sqrt(len(gaps))
         if retained[:, 0].mean() > _SPARED and gaps.mean() > max(_GAP, _SIGNIFICANT * noise):
             useful[name] = max(0, float(retained[:, 1].mean()))
     return {name: share for name, share in useful.items() if share < min(useful.values()) + _AS_GOOD}
 
-# %% ../../../nbs/api/training/separate/invariance.ipynb #0d59c8db
+# %% ../../../nbs/api/training/separate/invariance.ipynb #695124d0
 _MOVED_SKILL, _MOVE_GAP = 0.4, 0.1  # the most skill that the moved concept may keep, and how far below the other's
+
+
+def _trial_agrees(skills: Skills, transform: str, spared: int, moved: int) -> bool:
+    left = skills[transform.partition("-")[0]].mean(0)  # the trial's `shift` stands for `shift-x` and `shift-y`
+    return bool(left[moved] < min(_MOVED_SKILL, left[spared] - _MOVE_GAP))
+
+# %% ../../../nbs/api/training/separate/invariance.ipynb #6c3803b9
 _EXPLAINED = 0.7  # the least share of the cells' differences; true moves explain more, and false ones under 0.3
 
 
@@ -55,22 +61,26 @@ def _find_move(
     feed: Feed, train: np.ndarray, sides: list[Levels], all_levels: np.ndarray, skills: Skills, pair: tuple[int, int]
 ) -> Move | None:
     "The transform that best turns the levels of one of the two concepts into each other."
-    found = []
+    best, most_explained = None, _EXPLAINED
     for spared, moved in (pair, pair[::-1]):
         side, levels = sides[moved], all_levels[:, [spared, moved]]
         rows = train[(levels[train] >= 0).all(1)]
         if not (means := CellMeans.of(partial(small_images, feed), rows, levels[rows])):
             continue
         for transform in MOVERS:
-            left = skills[transform.partition("-")[0]].mean(0)
-            agreed = left[moved] < min(_MOVED_SKILL, left[spared] - _MOVE_GAP)
-            if agreed and (fit := level_positions(means, transform, len(side))) and fit[1] > _EXPLAINED:
+            fit = (
+                level_positions(means, transform, len(side))
+                if _trial_agrees(skills, transform, spared, moved)
+                else None
+            )
+            if fit and fit[1] > most_explained:
+                positions, most_explained = fit
                 codes = side.concept.encode(side.values)
-                parts = torch.tensor(fit[0]).float(), torch.tensor(codes).float(), torch.tensor(levels[:, 1])
-                found.append((fit[1], Move(transform, side.name, *(part.to(feed.device) for part in parts))))
-    return max(found, key=lambda item: item[0])[1] if found else None
+                parts = torch.tensor(positions).float(), torch.tensor(codes).float(), torch.tensor(levels[:, 1])
+                best = Move(transform, side.name, *(part.to(feed.device) for part in parts))
+    return best
 
-# %% ../../../nbs/api/training/separate/invariance.ipynb #e1274e5c
+# %% ../../../nbs/api/training/separate/invariance.ipynb #7504f328
 _SHARED_NATS = 0.05  # of information beyond chance: what two concepts of two values share when they agree 2 times in 3
 
 
@@ -80,7 +90,13 @@ def _dependent(first: np.ndarray, second: np.ndarray) -> bool:
     shuffled = np.random.default_rng(0).permutation(second)
     return mutual_info_score(first, second) - mutual_info_score(first, shuffled) > _SHARED_NATS
 
-# %% ../../../nbs/api/training/separate/invariance.ipynb #31a3c467
+# %% ../../../nbs/api/training/separate/invariance.ipynb #012b114e
+def _tied_pairs(levels: np.ndarray) -> list[tuple[int, int]]:
+    labeled = levels[(levels >= 0).all(1)]
+    pairs = combinations(range(levels.shape[1]), 2)
+    return [(a, b) for a, b in pairs if len(labeled) and _dependent(labeled[:, a], labeled[:, b])]
+
+# %% ../../../nbs/api/training/separate/invariance.ipynb #d0b31175
 @dataclass(frozen=True)
 class Invariances:
     "What each concept's branch is trained under."
@@ -94,10 +110,8 @@ class Invariances:
         "All the random transforms of a concept's branch, where `shared` is the augmentation of every branch."
         if all(move.concept != name for move in self.moves[name]):
             return [*self.steps[name], *shared]
-        # A move's blur betrays how far an image went, and with the other concept that gives the label away.
-        # The default augmentation disturbs the very size, place or angle that this branch must read.
-        own = [] if shared == parse_transforms(DEFAULT_AUGMENT) else shared
-        return [*self.steps[name], *parse_transforms("sharpness", full=True), *own]
+        asked_for = [] if shared == parse_transforms(DEFAULT_AUGMENT) else shared
+        return [*self.steps[name], *parse_transforms("sharpness", full=True), *asked_for]
 
 # %% ../../../nbs/api/training/separate/invariance.ipynb #1c790368
 def _summary(name: str, steps: list[Any], moves: list[Move], source: str) -> dict[str, Any]:
@@ -108,46 +122,60 @@ def _summary(name: str, steps: list[Any], moves: list[Move], source: str) -> dic
     say(f"  {name} ignores: {', '.join(ignored) or 'nothing'}{following} ({source})")
     return {"transforms": ignored, "source": source, **({"moves_with": followed} if followed else {})}
 
-# %% ../../../nbs/api/training/separate/invariance.ipynb #290b3cfd
+# %% ../../../nbs/api/training/separate/invariance.ipynb #78eee3d6
+_PARTLY = 0.6  # if the other concept retains more, the user is told that the protection is partial
+
+
 def _weak_protection(own: str, other: str, transforms: dict[str, float]) -> list[str]:
     "A warning, unless some transform takes most of the other concept away."
     if min(transforms.values(), default=1) < _PARTLY:
         return []
-    found = (
-        f"only transforms that weaken {other!r} and spare"
-        if transforms
-        else f"no transform that scrambles {other!r} and spares"
-    )
+    if transforms:
+        found = f"only transforms that weaken {other!r} and spare"
+    else:
+        found = f"no transform that scrambles {other!r} and spares"
     return [f"Found {found} {own!r}, so its branch may still read one off the other, and fail on unseen combinations."]
 
-# %% ../../../nbs/api/training/separate/invariance.ipynb #b72b5539
+# %% ../../../nbs/api/training/separate/invariance.ipynb #322a4124
+def _protection(
+    own: int, others: list[int], names: list[str], skills: Skills | None, moves: dict[frozenset[int], Move | None]
+) -> tuple[list[str], list[Move], list[str]]:
+    "One branch's transforms, its moves, and warnings."
+    transforms: dict[str, float] = {}
+    by_moved_concept: dict[str, Move] = {}  # a concept is moved only once
+    notes = []
+    for other in others:
+        if move := moves.get(frozenset((own, other))):
+            by_moved_concept.setdefault(move.concept, move)
+        else:
+            found = separating(skills, own, other) if skills else {}
+            transforms |= found
+            notes += _weak_protection(names[own], names[other], found)
+    return list(transforms), list(by_moved_concept.values()), notes
+
+# %% ../../../nbs/api/training/separate/invariance.ipynb #055a1a87
 def find_invariances(feed: Feed, labels: Labels, settings: Settings) -> Invariances:
     "The declared transforms, and for the other concepts those that a search finds."
     names, declared = list(labels.concepts), settings.invariant
     sides = [Levels.of(concept, labels.column(name)[labels.train]) for name, concept in labels.concepts.items()]
     levels = np.stack([side.index(side.concept, labels.column(side.name)) for side in sides], 1)
-    labeled = levels[labels.train][(levels[labels.train] >= 0).all(1)]
-    tied = [pair for pair in combinations(range(len(names)), 2) if len(labeled) and _dependent(*labeled.T[list(pair)])]
-    wanted = [(a, b) for pair in tied for a, b in (pair, pair[::-1]) if names[a] not in declared]
-    skills, by_pair = None, {}
+    tied = _tied_pairs(levels[labels.train])
+    wanted = [(own, other) for pair in tied for own, other in (pair, pair[::-1]) if names[own] not in declared]
+
+    skills, moves = None, {}
     if wanted and feed.preprocessing.input == "images":
         say("Looking for transforms that separate the concepts.")
         skills = run_trial(feed, labels, levels, settings)
-        by_pair = {frozenset(pair): _find_move(feed, labels.train, sides, levels, skills, pair) for pair in tied}
-    found, moves, notes = {name: dict[str, None]() for name in names}, {name: dict[str, Move]() for name in names}, []
-    for own, other in wanted:
-        if move := by_pair.get(frozenset((own, other))):
-            moves[names[own]].setdefault(move.concept, move)
-        else:
-            transforms = separating(skills, own, other) if skills else {}
-            found[names[own]] |= dict.fromkeys(transforms)
-            notes += _weak_protection(names[own], names[other], transforms)
-    for note in notes:
-        warn(note)
-    result = Invariances(notes=notes)
+        moves = {frozenset(pair): _find_move(feed, labels.train, sides, levels, skills, pair) for pair in tied}
+
+    result = Invariances()
     for place, name in enumerate(names):
-        source = "declared" if name in declared else "searched" if place in dict(wanted) else "no shortcut to block"
-        result.steps[name] = parse_transforms(declared.get(name, list(found[name])), full=True)
-        result.moves[name] = list(moves[name].values())
+        others = [other for own, other in wanted if own == place]
+        transforms, result.moves[name], notes = _protection(place, others, names, skills, moves)
+        result.steps[name] = parse_transforms(declared.get(name, transforms), full=True)
+        source = "declared" if name in declared else "searched" if others else "no shortcut to block"
         result.summary[name] = _summary(name, result.steps[name], result.moves[name], source)
+        result.notes.extend(notes)
+    for note in result.notes:
+        warn(note)
     return result

@@ -21,24 +21,35 @@ from ...data.augment import on_device, transformed
 from ...data.inputs.base import chunks
 from ...data.sampling import class_sample
 
-# %% ../../../nbs/api/training/separate/moves.ipynb #55e9f916
+# %% ../../../nbs/api/training/separate/moves.ipynb #b0843a04
 # Each transform that can move a concept, and the largest amount between two cells.
 MOVERS = {"rotation": 180.0, "scale": 0.9, "shift-x": 0.6, "shift-y": 0.6}
-_GRID = 8  # coarse enough that the spread within cells can be estimated
-_FEWEST_ROWS = 8  # of a cell whose mean is worth comparing
-_MOST_ROWS, _MOST_CELLS = 16_000, 240  # which bound the search to seconds
 
-# %% ../../../nbs/api/training/separate/moves.ipynb #0ac9c7dd
+# %% ../../../nbs/api/training/separate/moves.ipynb #4c627fd6
 def _figure(x: Tensor) -> Tensor:
     border = torch.cat([x[:, :, 0], x[:, :, -1], x[..., 0], x[..., -1]], 2).median(2).values
     figure = (x - border[..., None, None]).abs().amax(1, keepdim=True)
     return figure / figure.amax((2, 3), keepdim=True).clamp(min=1e-3)
 
+# %% ../../../nbs/api/training/separate/moves.ipynb #fb9d4e2f
+_GRID = 8  # coarse enough that the spread within cells can be estimated
+
 
 def _coarse(figures: Tensor) -> Tensor:
     return adaptive_avg_pool2d(figures, _GRID).flatten(1).double()
 
-# %% ../../../nbs/api/training/separate/moves.ipynb #a0315140
+# %% ../../../nbs/api/training/separate/moves.ipynb #ad7e6a4a
+def _whitening(residuals: Tensor) -> Tensor:
+    "The matrix after which `residuals` vary by about 1 in every direction."
+    spreads, directions = torch.linalg.eigh(residuals.T.cov())
+    # A direction in which nothing varies, such as an empty corner, must not get an endless weight.
+    return directions / (spreads + 0.01 * spreads.mean() + 1e-9).sqrt()
+
+# %% ../../../nbs/api/training/separate/moves.ipynb #e3b9f024
+_FEWEST_ROWS = 8  # of a cell whose mean is worth comparing
+_MOST_ROWS, _MOST_CELLS = 16_000, 240  # which bound the search to seconds
+
+
 @dataclass(frozen=True)
 class CellMeans:
     "The mean figure of each well-filled cell of two concepts."
@@ -52,50 +63,64 @@ class CellMeans:
     def of(cls, read: Callable[[np.ndarray], Tensor], rows: np.ndarray, levels: np.ndarray) -> "CellMeans | None":
         "`read` gives images from 0 to 1, and `levels` has the rows' two levels."
         cells, places, counts = np.unique(levels, axis=0, return_inverse=True, return_counts=True)
-        kept = np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_CELLS, (counts >= _FEWEST_ROWS).sum())])
+        places, fullest_first = places.ravel(), np.argsort(-counts, kind="stable")
+        kept = np.sort(fullest_first[: min(_MOST_CELLS, (counts >= _FEWEST_ROWS).sum())])
         if len(kept) < 3:
             return None
-        sample = class_sample(np.where(np.isin(places.ravel(), kept), places.ravel(), np.nan), _MOST_ROWS)
-        own = torch.from_numpy(kept.searchsorted(places.ravel()[sample]))
+        sample = class_sample(np.where(np.isin(places, kept), places, np.nan), _MOST_ROWS)
+        own_cell = torch.from_numpy(kept.searchsorted(places[sample]))
         figures = torch.cat([_figure(read(part).cpu()) for part in chunks(rows[sample], 256)])
-        sizes = own.bincount()
-        means = figures.new_zeros(len(kept), *figures.shape[1:]).index_add(0, own, figures) / sizes.view(-1, 1, 1, 1)
-        spreads, directions = torch.linalg.eigh((_coarse(figures) - _coarse(means)[own]).T.cov())
-        whitening = directions / (spreads + 0.01 * spreads.mean() + 1e-9).sqrt()
-        return cls(cells[kept], sizes.numpy(), means, whitening)
+        sizes = own_cell.bincount()
+        sums = figures.new_zeros(len(kept), *figures.shape[1:]).index_add(0, own_cell, figures)
+        means = sums / sizes.view(-1, 1, 1, 1)
+        return cls(cells[kept], sizes.numpy(), means, _whitening(_coarse(figures) - _coarse(means)[own_cell]))
 
     def path(self, cell: int, transform: str, amounts: Tensor) -> Tensor:
         "A cell's whitened mean under each amount."
         copies = self.means[cell].expand(len(amounts), -1, -1, -1)
         return _coarse(transformed(copies, [(transform, amounts)])) @ self.whitening
 
-# %% ../../../nbs/api/training/separate/moves.ipynb #dda54d48
-def level_positions(means: CellMeans, transform: str, count: int) -> tuple[np.ndarray, float] | None:
-    "The position of each of the second concept's `count` levels, and the share of their differences that is explained."
-    amounts = torch.linspace(-1, 1, 361) * MOVERS[transform]
-    paths = [means.path(cell, transform, amounts / 2) for cell in range(len(means.cells))]
-    steps: dict[tuple[int, int], list[float]] = {}
-    explained = []
-    for a, b in pairwise(range(len(paths))):
-        if means.cells[a, 0] == means.cells[b, 0]:
-            gaps = (paths[a] - paths[b].flip(0)).square().sum(1)
-            unmoved, noise = gaps[len(gaps) // 2].item(), _GRID**2 * (1 / means.counts[[a, b]]).sum()
-            explained.append(min(1, (unmoved - gaps.min().item()) / max(unmoved - noise, noise)))
-            steps.setdefault((means.cells[a, 1], means.cells[b, 1]), []).append(amounts[gaps.argmin()].item())
-    if not steps:
-        return None
-    typical = {pair: sorted(found)[len(found) // 2] for pair, found in steps.items()}
-    ends = np.array(list(typical), np.int32).T
-    tree = minimum_spanning_tree(coo_array((1e-9 + np.abs([*typical.values()]), tuple(ends)), (count, count)).tocsr())
+# %% ../../../nbs/api/training/separate/moves.ipynb #6216b22b
+def _best_amount(first: Tensor, second: Tensor, amounts: Tensor, counts: np.ndarray) -> tuple[float, float]:
+    "Of two cells' paths: the amount that lays one on the other, and the share of their gap that it explains."
+    gaps = (first - second.flip(0)).square().sum(1)  # the amounts are symmetric, so flipping negates them
+    unmoved = gaps[len(gaps) // 2].item()
+    noise = _GRID**2 * (1 / counts).sum()
+    explained = (unmoved - gaps.min().item()) / max(unmoved - noise, noise)
+    return amounts[gaps.argmin()].item(), min(1, explained)
+
+# %% ../../../nbs/api/training/separate/moves.ipynb #c9dba78f
+def _chained(steps: dict[tuple[int, int], float], count: int) -> np.ndarray | None:
+    "Positions from the amounts between a lower and a higher level. None if those don't join all `count` levels."
+    ends = np.array(list(steps), np.int32).T
+    lengths = 1e-9 + np.abs([*steps.values()])  # a length of zero would mean no link
+    tree = minimum_spanning_tree(coo_array((lengths, tuple(ends)), (count, count)).tocsr())
     order, parents = breadth_first_order(tree, 0, directed=False)
     if len(order) < count:
         return None
     positions = np.zeros(count)
     for level, parent in zip(order[1:], parents[order[1:]]):
-        positions[level] = positions[parent] + (typical[parent, level] if parent < level else -typical[level, parent])
-    return positions, float(np.mean(explained))
+        step = steps[parent, level] if parent < level else -steps[level, parent]
+        positions[level] = positions[parent] + step
+    return positions
 
-# %% ../../../nbs/api/training/separate/moves.ipynb #038b52ac
+# %% ../../../nbs/api/training/separate/moves.ipynb #77e5eda3
+def level_positions(means: CellMeans, transform: str, count: int) -> tuple[np.ndarray, float] | None:
+    "The position of each of the second concept's `count` levels, and the share of their differences that is explained."
+    amounts = torch.linspace(-1, 1, 361) * MOVERS[transform]
+    paths = [means.path(cell, transform, amounts / 2) for cell in range(len(means.cells))]
+    steps: dict[tuple[int, int], list[float]] = {}
+    shares = []
+    for a, b in pairwise(range(len(paths))):
+        if means.cells[a, 0] == means.cells[b, 0]:  # the two cells differ only in the moved concept
+            amount, explained = _best_amount(paths[a], paths[b], amounts, means.counts[[a, b]])
+            steps.setdefault((means.cells[a, 1], means.cells[b, 1]), []).append(amount)
+            shares.append(explained)
+    medians = {pair: sorted(found)[len(found) // 2] for pair, found in steps.items()}
+    positions = _chained(medians, count) if steps else None
+    return None if positions is None else (positions, float(np.mean(shares)))
+
+# %% ../../../nbs/api/training/separate/moves.ipynb #f66f1218
 @dataclass(frozen=True)
 class Move:
     "A transform that takes rows from one level of a concept to another."

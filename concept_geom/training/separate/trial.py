@@ -23,6 +23,10 @@ from ...settings import Settings
 from ..distributed import from_each
 from ..network import Feed
 
+# %% ../../../nbs/api/training/separate/trial.ipynb #6839db04
+CANDIDATES = ("color", "hue", "brightness", "rotation", "scale", "shift", "flip", "blur", "shuffle")
+_TRIED = ("none", *CANDIDATES)
+
 # %% ../../../nbs/api/training/separate/trial.ipynb #9ddff262
 def rival_skill(logits: Tensor, levels: Tensor, seen: Tensor, concept: int) -> Tensor:
     "Each row's part in a concept's skill, which is their mean. `seen` has the levels of all the labeled rows."
@@ -35,7 +39,7 @@ def rival_skill(logits: Tensor, levels: Tensor, seen: Tensor, concept: int) -> T
     chance = 1 / rivals.sum(1)
     return (right.float() - chance) / (1 - chance.mean()).clamp(min=1e-6)
 
-# %% ../../../nbs/api/training/separate/trial.ipynb #6173d346
+# %% ../../../nbs/api/training/separate/trial.ipynb #214f57f1
 _ENOUGH_HELD, _MOST_HELD = 300, 2000  # rows to score, for a standard error of 0.06 to 0.02 in a skill
 _FOLDS = 3
 
@@ -46,23 +50,20 @@ def _folds(train: np.ndarray, valid: np.ndarray) -> list[tuple[np.ndarray, np.nd
         return [(train, valid[:_MOST_HELD])]
     rows = np.random.permutation(np.append(train, valid))
     size = max(1, min(len(rows) // _FOLDS, _MOST_HELD))
-    return [
-        (np.setdiff1d(rows, held), held) for held in chunks(rows, size)[: min(_FOLDS, -(-2 * _ENOUGH_HELD // size))]
-    ]
+    count = min(_FOLDS, -(-2 * _ENOUGH_HELD // size))  # stop once twice the least number of rows is scored
+    return [(np.setdiff1d(rows, held), held) for held in chunks(rows, size)[:count]]
 
-# %% ../../../nbs/api/training/separate/trial.ipynb #ee46bb1e
-CANDIDATES = ("color", "hue", "brightness", "rotation", "scale", "shift", "flip", "blur", "shuffle")
-_TRIED = ("none", *CANDIDATES)
-Skills = dict[str, np.ndarray]  # by candidate and for `none`: each scored row's part in each concept's skill
+# %% ../../../nbs/api/training/separate/trial.ipynb #7fb6da92
 _SIDE = 48  # pixels, at which a subject's outline and color still show
-_STEPS, _BATCH, _RATE = 600, 130, 4e-3  # enough to learn 14 outlines, with 13 rows a step for each transform
-_FEWEST_STEPS = 10  # that the rate's schedule can rise and fall in
 
 
 def small_images(feed: Feed, rows: np.ndarray) -> Tensor:
     "Clean images from 0 to 1, no larger than a search needs. On the CPU, since not every GPU can average any area."
-    x, shrink = feed.clean(rows) / 255, _SIDE / max(feed.preprocessing.shape[1:])
-    return interpolate(x, [max(1, round(side * shrink)) for side in x.shape[2:]], mode="area") if shrink < 1 else x
+    x = feed.clean(rows) / 255
+    shrink = _SIDE / max(feed.preprocessing.shape[1:])
+    if shrink >= 1:
+        return x
+    return interpolate(x, [max(1, round(side * shrink)) for side in x.shape[2:]], mode="area")
 
 # %% ../../../nbs/api/training/separate/trial.ipynb #80dbc3f4
 class _TrialNetwork(nn.Module):
@@ -80,42 +81,53 @@ class _TrialNetwork(nn.Module):
         with torch.autocast(x.device.type, torch.bfloat16, enabled=self.in_bfloat16):
             return self.cnn((2 * x - 1).contiguous(memory_format=torch.channels_last)).float().split(self.sizes, 1)
 
-# %% ../../../nbs/api/training/separate/trial.ipynb #f4c14a87
+# %% ../../../nbs/api/training/separate/trial.ipynb #29d77935
+_STEPS, _BATCH, _RATE = 600, 130, 4e-3  # enough to learn 14 outlines, with 13 rows a step for each transform
+
+
 def _train(network: _TrialNetwork, rows: np.ndarray, levels: Tensor, steps: int) -> None:
     optimizer = torch.optim.AdamW(network.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, total_steps=steps)
     for batch in track(np.random.choice(rows, (steps, _BATCH)), "Trying transforms"):
         wanted = on_device(levels[batch], network.feed.device)
         optimizer.zero_grad()
-        torch.stack(list(map(cross_entropy, network(batch, _TRIED), wanted.T))).sum().backward()
+        losses = [cross_entropy(logits, own) for logits, own in zip(network(batch, _TRIED), wanted.T)]
+        torch.stack(losses).sum().backward()
         optimizer.step()
         schedule.step()
 
-# %% ../../../nbs/api/training/separate/trial.ipynb #a33353ac
+# %% ../../../nbs/api/training/separate/trial.ipynb #c69e87e5
 def _skills(network: _TrialNetwork, rows: np.ndarray, levels: Tensor, seen: Tensor, draws: int) -> Tensor:
     "Of shape (transforms, rows, concepts)."
     repeated, skills = np.tile(rows, draws), []
     with evaluating(network):
         for name in _TRIED:
-            by_concept = zip(*(network(batch, (name,)) for batch in chunks(repeated, _BATCH)))
-            own = [
-                rival_skill(torch.cat(logits).cpu(), levels[repeated], seen, k) for k, logits in enumerate(by_concept)
-            ]
-            skills.append(torch.stack(own, 1).view(draws, len(rows), -1).mean(0))
+            batches = [network(batch, (name,)) for batch in chunks(repeated, _BATCH)]
+            by_concept = [torch.cat(logits).cpu() for logits in zip(*batches)]
+            terms = [rival_skill(logits, levels[repeated], seen, k) for k, logits in enumerate(by_concept)]
+            skills.append(torch.stack(terms, 1).view(draws, len(rows), -1).mean(0))
     return torch.stack(skills)
 
-# %% ../../../nbs/api/training/separate/trial.ipynb #393f06f3
+# %% ../../../nbs/api/training/separate/trial.ipynb #2a82968c
+_FEWEST_STEPS = 10  # that the rate's schedule can rise and fall in
+
+
 def _measured(feed: Feed, train: np.ndarray, valid: np.ndarray, levels: Tensor, half: bool) -> np.ndarray:
-    folds, seen, skills = _folds(train, valid), levels[np.append(train, valid)], []
+    folds, skills = _folds(train, valid), []
+    seen = levels[np.append(train, valid)]
     steps = int(np.clip(len(seen) // len(folds), _FEWEST_STEPS, _STEPS))
-    draws = int(np.clip(_MOST_HELD // sum(len(held) for _, held in folds), 1, 4))
+    scored_rows = sum(len(held) for _, held in folds)
+    draws = int(np.clip(_MOST_HELD // scored_rows, 1, 4))
     for rows, held in folds:
         network = _TrialNetwork(feed, (seen.amax(0) + 1).tolist(), half)
         _train(network, rows, levels, steps)
         skills.append(_skills(network, held, levels, seen, draws))
     return torch.cat(skills, 1).flatten(1).numpy()
 
-# %% ../../../nbs/api/training/separate/trial.ipynb #df86b443
+# %% ../../../nbs/api/training/separate/trial.ipynb #f621487a
+Skills = dict[str, np.ndarray]  # by candidate and for `none`: each scored row's part in each concept's skill
+
+
 def run_trial(feed: Feed, labels: Labels, levels: np.ndarray, settings: Settings) -> Skills:
     "`levels` has each row's level of each concept, or -1."
     train, valid = (rows[(levels[rows] >= 0).all(1)] for rows in (labels.train, labels.valid))

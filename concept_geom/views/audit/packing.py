@@ -6,7 +6,7 @@
 __all__ = ['RIGHT_WAITS', 'PICTURE_SIDE', 'PICTURE_QUALITY', 'PICTURE_BYTES', 'MOST_TRAINING_CELLS', 'MOST_NUMBERS', 'ROW_BYTES',
            'MAP_STEPS', 'in_showing_order', 'sources_of', 'pack']
 
-# %% ../../../nbs/api/views/audit/packing.ipynb #87c67029
+# %% ../../../nbs/api/views/audit/packing.ipynb #45beff6d
 import base64
 import gzip
 import io
@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from ...data.inputs.base import Inputs
 from ...errors import InputError
@@ -25,54 +26,75 @@ from .tables import label_text
 from ...workflows.audit.answers import NO_ANSWER, Answers
 from ...workflows.audit.result import YOUR_MODEL, Audit, map_points
 
-# %% ../../../nbs/api/views/audit/packing.ipynb #867ce471
+# %% ../../../nbs/api/views/audit/packing.ipynb #a106de2a
 RIGHT_WAITS = 2  # turns, for each turn of a mistake
 
 
 def in_showing_order(places: np.ndarray, wrong: np.ndarray) -> np.ndarray:
     "The order in which rows get a photograph. `places` are their cells."
     shuffled = np.random.default_rng(0).permutation(len(places))
-    kinds = pd.Series((2 * places + wrong)[shuffled])
-    turns = (1 + kinds.groupby(kinds).cumcount().to_numpy()) * np.where(wrong[shuffled], 1, RIGHT_WAITS)
+    queues = pd.Series((2 * places + wrong)[shuffled])  # two for each cell: its mistakes, and its right answers
+    place_in_queue = 1 + queues.groupby(queues).cumcount().to_numpy()
+    turns = place_in_queue * np.where(wrong[shuffled], 1, RIGHT_WAITS)
     return shuffled[np.argsort(turns, kind="stable")]
 
-# %% ../../../nbs/api/views/audit/packing.ipynb #504c0d96
+# %% ../../../nbs/api/views/audit/packing.ipynb #7da4de36
 PICTURE_SIDE, PICTURE_QUALITY = 112, 55  # about 3 kB each, and enough to tell a mug from a laptop
+
+
+def _webp(picture: Image.Image) -> str:
+    small, file = picture.convert("RGB"), io.BytesIO()
+    small.thumbnail((PICTURE_SIDE, PICTURE_SIDE))
+    small.save(file, "WEBP", quality=PICTURE_QUALITY, method=1)
+    return base64.b64encode(file.getvalue()).decode()
+
+# %% ../../../nbs/api/views/audit/packing.ipynb #22c9a42b
 PICTURE_BYTES = 7_000_000  # with the rows and the plots, a page stays under 15 MB
 
 
 def _thumbnails(images: Inputs) -> tuple[dict[int, str], int]:
-    "WebP in base64 for as many as fit, by position; and how many couldn't be read."
+    "As many as fit, by position; and how many couldn't be read."
     found, unreadable, room = {}, 0, PICTURE_BYTES
     for row in track(range(len(images)), "Reducing photographs"):
         try:
             picture = images.thumbnail(row)
-        except (InputError, OSError):  # an audit of predictions or embeddings hasn't needed the files until now
+        except (InputError, OSError):
             unreadable += 1
             continue
-        if picture is None:
+        if picture is None:  # the rows are vectors
             break
-        (small := picture.convert("RGB")).thumbnail((PICTURE_SIDE, PICTURE_SIDE))
-        small.save(file := io.BytesIO(), "WEBP", quality=PICTURE_QUALITY, method=1)
-        text = base64.b64encode(file.getvalue()).decode()
-        if (room := room - len(text)) < 0:
+        text = _webp(picture)
+        room -= len(text)
+        if room < 0:
             break
         found[row] = text
     return found, unreadable
 
-# %% ../../../nbs/api/views/audit/packing.ipynb #348ad901
+# %% ../../../nbs/api/views/audit/packing.ipynb #95d703cd
 def sources_of(report: Audit) -> dict[str, Answers]:
+    "Each classifier's answers, under its name on the page. The user's model comes first."
     own = {YOUR_MODEL: report.predictions} if report.predictions else {}
     return own | {f"the default rule on {name}": found.answers for name, found in report.findings.items()}
 
-
+# %% ../../../nbs/api/views/audit/packing.ipynb #443f939d
 def _spread(answers: Answers, positions: np.ndarray) -> np.ndarray:
     "The answers for these of the grid's rows."
-    places = np.full(len(answers.grid.rows), -1)
+    places = np.full(len(answers.grid.rows), -1)  # -1 picks the last row of `padded`
     places[answers.positions] = np.arange(len(answers.positions))
-    return np.r_[answers.predicted, np.full((1, len(answers.grid.sizes)), NO_ANSWER)][places[positions]]
+    padded = np.r_[answers.predicted, np.full((1, len(answers.grid.sizes)), NO_ANSWER)]
+    return padded[places[positions]]
 
-# %% ../../../nbs/api/views/audit/packing.ipynb #7d5c3597
+# %% ../../../nbs/api/views/audit/packing.ipynb #c194a802
+def _source(name: str, answers: Answers, positions: np.ndarray) -> dict[str, Any]:
+    grid, columns = answers.grid, _spread(answers, positions).T
+    return {
+        "name": name,
+        "labels": [list(map(label_text, answers.labels(k))) for k in range(len(grid.sizes))],
+        "predicted": [column.tolist() if (column != NO_ANSWER).any() else None for column in columns],
+        "seen": answers.seen[grid.places[positions]].astype(int).tolist(),
+    }
+
+# %% ../../../nbs/api/views/audit/packing.ipynb #96027609
 MOST_TRAINING_CELLS = 50_000  # past them, the page has no grid of training rows
 
 
@@ -80,6 +102,9 @@ def _rows(report: Audit, sources: Mapping[str, Answers], positions: np.ndarray) 
     grid, data = report.grid, report.data
     rows, counts = grid.rows[positions], grid.count(report.training)
     trained = np.flatnonzero(counts)
+    training = None
+    if len(trained) <= MOST_TRAINING_CELLS:
+        training = {"levels": grid.cells[trained].T.tolist(), "rows": counts[trained].tolist()}
     return {
         "concepts": grid.names,
         "sizes": grid.sizes,
@@ -87,27 +112,16 @@ def _rows(report: Audit, sources: Mapping[str, Answers], positions: np.ndarray) 
         "names": [data.inputs.names[row] for row in rows] if data.inputs.names else None,
         "numbers": (rows if data.numbers is None else data.numbers[rows]).tolist(),
         "levels": grid.row_levels[positions].T.tolist(),
-        "training": {"levels": grid.cells[trained].T.tolist(), "rows": counts[trained].tolist()}
-        if len(trained) <= MOST_TRAINING_CELLS
-        else None,
-        "sources": [
-            {
-                "name": name,
-                "labels": [list(map(label_text, own.labels(k))) for k in range(len(grid.sizes))],
-                "predicted": [
-                    column.tolist() if (column != NO_ANSWER).any() else None for column in _spread(own, positions).T
-                ],
-                "seen": own.seen[grid.places[positions]].astype(int).tolist(),
-            }
-            for name, own in sources.items()
-        ],
+        "training": training,
+        "sources": [_source(name, answers, positions) for name, answers in sources.items()],
     }
 
-
+# %% ../../../nbs/api/views/audit/packing.ipynb #0dca8936
 def _packed(value: Any) -> str:
-    return base64.b64encode(gzip.compress(json.dumps(value, separators=(",", ":")).encode(), 4, mtime=0)).decode()
+    text = json.dumps(value, separators=(",", ":"))
+    return base64.b64encode(gzip.compress(text.encode(), 4, mtime=0)).decode()
 
-# %% ../../../nbs/api/views/audit/packing.ipynb #59124d6d
+# %% ../../../nbs/api/views/audit/packing.ipynb #825bbee3
 MOST_NUMBERS = 3_000_000  # labels and answers: a browser parses them in half a second
 ROW_BYTES = 5_000_000
 
@@ -115,41 +129,50 @@ ROW_BYTES = 5_000_000
 def _fitting(report: Audit, sources: Mapping[str, Answers], scored: np.ndarray) -> tuple[np.ndarray, str]:
     "The rows that the page holds, and their packed form."
     shuffled = np.random.default_rng(0).permutation(scored)
-    count = min(len(scored), MOST_NUMBERS // ((len(report.grid.sizes) + 2) * (len(sources) + 1)))
-    while len(packed := _packed(_rows(report, sources, positions := np.sort(shuffled[:count])))) > ROW_BYTES and count:
+    numbers_per_row = (len(report.grid.sizes) + 2) * (len(sources) + 1)
+    count = min(len(scored), MOST_NUMBERS // numbers_per_row)
+    while True:
+        positions = np.sort(shuffled[:count])
+        packed = _packed(_rows(report, sources, positions))
+        if len(packed) <= ROW_BYTES or not count:
+            return positions, packed
         count = min(count * ROW_BYTES // len(packed), count * 9 // 10)
-    return positions, packed
 
-# %% ../../../nbs/api/views/audit/packing.ipynb #c3e0fcf9
+# %% ../../../nbs/api/views/audit/packing.ipynb #494035f2
+def _pictures(
+    report: Audit, answers: Answers, positions: np.ndarray, most: int
+) -> tuple[np.ndarray, dict[int, str], int]:
+    "The rows to show, as places among `positions`; their thumbnails, if they have any; and the unreadable files."
+    grid, given = report.grid, _spread(answers, positions)
+    wrong = ((given != NO_ANSWER) & (given != grid.row_levels[positions])).any(1)
+    shown = in_showing_order(grid.places[positions], wrong)[:most]
+    images = report.origin.images(report.data, grid.rows[positions[shown]]) if len(shown) else None
+    found, unreadable = _thumbnails(images) if images else ({}, 0)
+    if found:
+        shown = shown[list(found)]
+    return shown, dict(zip(shown.tolist(), found.values())), unreadable
+
+# %% ../../../nbs/api/views/audit/packing.ipynb #eb6e12e3
 MAP_STEPS = 1000  # along each axis, which is finer than the map's pixels
 
 
+def _maps(report: Audit, positions: np.ndarray) -> list[dict[str, Any]]:
+    if not len(positions):
+        return []
+    points = {name: np.round(MAP_STEPS * map_points(found, positions)) for name, found in report.findings.items()}
+    return [{"name": name, "points": own.astype(int).tolist()} for name, own in points.items()]
+
+# %% ../../../nbs/api/views/audit/packing.ipynb #5dae72b5
 def pack(report: Audit, most_pictures: int) -> dict[str, Any]:
     "The page's data in three texts, and the counts that it tells the reader."
-    sources, grid = sources_of(report), report.grid
-    scored = reduce(np.union1d, (own.positions for own in sources.values()))
+    sources = sources_of(report)
+    scored = reduce(np.union1d, (answers.positions for answers in sources.values()))
     positions, rows = _fitting(report, sources, np.sort(scored))
-    answers = _spread(next(iter(sources.values())), positions)
-    wrong = ((answers != NO_ANSWER) & (answers != grid.row_levels[positions])).any(1)
-    shown = in_showing_order(grid.places[positions], wrong)[:most_pictures]
-    images = report.origin.images(report.data, grid.rows[positions[shown]]) if len(shown) else None
-    pictures, unreadable = _thumbnails(images) if images else ({}, 0)
-    pictures, shown = (
-        {int(shown[n]): text for n, text in pictures.items()},
-        shown[list(pictures)] if pictures else shown,
-    )
-    maps = [
-        {"name": name, "points": np.round(MAP_STEPS * map_points(found, positions[shown])).astype(int).tolist()}
-        for name, found in report.findings.items()
-        if len(shown)
-    ]
-    tied = [grid.names.index(name) for name in report["dependence"][0]["concepts"]]
-    extras = {
-        "mapped": shown.tolist(),
-        "maps": maps,
-        "steps": MAP_STEPS,
-        "pair": tied if report.predictions else [0, 1],
-    }
+    shown, pictures, unreadable = _pictures(report, next(iter(sources.values())), positions, most_pictures)
+    maps = _maps(report, positions[shown])
+    tied = [report.grid.names.index(name) for name in report["dependence"][0]["concepts"]]
+    pair = tied if report.predictions else [0, 1]
+    extras = {"mapped": shown.tolist(), "maps": maps, "steps": MAP_STEPS, "pair": pair}
     texts = {"rows": rows, "extras": _packed(extras), "pictures": json.dumps(pictures)}
     counts = {"scored": len(scored), "held": len(positions), "pictured": len(pictures), "unreadable": unreadable}
     return texts | counts | {"mapped": len(shown) if maps else 0}

@@ -28,16 +28,16 @@ from ..style import data_uri, png
 from ...workflows.audit.features.scores import Findings
 from ...workflows.audit.result import Audit
 
-# %% ../../../nbs/api/views/audit/report.ipynb #684adfef
-_TEMPLATES = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-
-
+# %% ../../../nbs/api/views/audit/report.ipynb #38b98c07
 def _source(name: str) -> str:
     return files("concept_geom.views.audit").joinpath(name).read_text("utf-8")
 
-
+# %% ../../../nbs/api/views/audit/report.ipynb #70e0d956
 def _hashed(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+# %% ../../../nbs/api/views/audit/report.ipynb #caf184d3
+_TEMPLATES = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
 
 
 @cache
@@ -47,24 +47,43 @@ def _page() -> jinja2.Template:
     policy = f"default-src 'none'; base-uri 'none'; form-action 'none'; {allowed}"
     return _TEMPLATES.from_string(_source("page.html"), {"script": script, "style": style, "policy": policy})
 
-# %% ../../../nbs/api/views/audit/report.ipynb #185b1d08
-MOST_PLOTTED = 8  # encoders, whose plots take about 100 kB each
-
-
+# %% ../../../nbs/api/views/audit/report.ipynb #bea486a7
 def _section(found: Findings, dependence: list[dict[str, Any]], plotted: bool) -> dict[str, Any]:
     plots = {"Cell means and the additive grid": plot_additive_grid, "Cosines between concept vectors": plot_cosines}
-    lacking = {name: found.result["reasons"].get(path) for name, path in HEADLINES.items()}
+    lacking = []
+    for name, path in HEADLINES.items():
+        if why := found.result["reasons"].get(path):
+            lacking.append(f"No score for {name}: {why.splitlines()[0].rstrip('.:')}.")
     return {
         "tables": accuracy_tables(found.result, dependence),
         "verdict": found.result["verdict"][: 1 + len(found.result["grades"])],
         "geometry": geometry_table(found.result),
         "plots": {alt: data_uri(png(partial(plot, found))) for alt, plot in plots.items() if found.fit and plotted},
-        "lacking": [
-            f"No score for {name}: {why.splitlines()[0].rstrip('.:')}." for name, why in lacking.items() if why
-        ],
+        "lacking": lacking,
     }
 
-# %% ../../../nbs/api/views/audit/report.ipynb #a6173781
+# %% ../../../nbs/api/views/audit/report.ipynb #2112ad98
+MOST_PLOTTED = 8  # encoders, whose plots take about 100 kB each
+
+
+def _whole_page(report: Audit, result: dict[str, Any], most_pictures: int) -> str:
+    sections = {
+        name: _section(found, result["dependence"], plotted=place < MOST_PLOTTED)
+        for place, (name, found) in enumerate(report.findings.items())
+    }
+    return _page().render(
+        title="Audit of " + " × ".join(report.grid.names),
+        result=result,
+        lines=[line for line in result["verdict"] if line != result["command"]],
+        headlines=[result["verdict"][0], *(found.result["verdict"][0] for found in report.findings.values())],
+        comparison=comparison_table(result["encoders"], "encoder") if "encoders" in result else None,
+        worst=worst_tables(result),
+        collect=collect_table(result),
+        embeddings=sections,
+        data=pack(report, most_pictures),
+    )
+
+# %% ../../../nbs/api/views/audit/report.ipynb #8d2633fb
 PAGE_PICTURES, NOTEBOOK_PICTURES = 2000, 200  # each must be decoded, and is a point of the map
 _FRAMED = """<p><b>{{ headline }}</b></p>
 <iframe srcdoc="{{ page }}" sandbox="allow-scripts allow-downloads" title="The audit's report"
@@ -73,18 +92,8 @@ _FRAMED = """<p><b>{{ headline }}</b></p>
 
 def audit_report(report: Audit, page: bool) -> str:
     "A whole page, or a fragment for a notebook."
-    result, findings = report.to_dict(), report.findings.items()
-    whole = _page().render(
-        title="Audit of " + " × ".join(report.grid.names),
-        result=result,
-        lines=[line for line in result["verdict"] if line != result["command"]],
-        headlines=[result["verdict"][0], *(found.result["verdict"][0] for _, found in findings)],
-        comparison=comparison_table(result["encoders"], "encoder") if "encoders" in result else None,
-        worst=worst_tables(result),
-        collect=collect_table(result),
-        embeddings={
-            name: _section(own, result["dependence"], n < MOST_PLOTTED) for n, (name, own) in enumerate(findings)
-        },
-        data=pack(report, PAGE_PICTURES if page else NOTEBOOK_PICTURES),
-    )
-    return whole if page else _TEMPLATES.from_string(_FRAMED).render(headline=result["verdict"][0], page=whole)
+    result = report.to_dict()
+    if page:
+        return _whole_page(report, result, PAGE_PICTURES)
+    framed = _whole_page(report, result, NOTEBOOK_PICTURES)
+    return _TEMPLATES.from_string(_FRAMED).render(headline=result["verdict"][0], page=framed)

@@ -16,19 +16,19 @@ import numpy as np
 from ..style import Rows
 from ...workflows.audit.features.rounds import CLASSIFIERS
 
-# %% ../../../nbs/api/views/audit/tables.ipynb #7c02e6f7
+# %% ../../../nbs/api/views/audit/tables.ipynb #e6c92230
 def score(value: float | None) -> str:
     return "–" if value is None else f"{value:z.3f}"
 
-
+# %% ../../../nbs/api/views/audit/tables.ipynb #74fc05b0
 def span(interval: list[float] | None) -> str:
     return " to ".join(map(score, interval)) if interval else score(None)
 
-
+# %% ../../../nbs/api/views/audit/tables.ipynb #218f77fa
 def label_text(label: object) -> str:
     return np.format_float_positional(label, 6, fractional=False, trim="-") if isinstance(label, float) else str(label)
 
-# %% ../../../nbs/api/views/audit/tables.ipynb #cdb5f7cf
+# %% ../../../nbs/api/views/audit/tables.ipynb #8f4c7110
 _ACCURACIES = {
     "unseen cells": "zero_shot.default.mean",
     "unseen, the paper's rule": "zero_shot.projection.mean",
@@ -46,13 +46,13 @@ HEADLINES = _ACCURACIES | _GEOMETRY
 def _at(result: dict[str, Any], path: str) -> Any:
     return reduce(getitem, path.split("."), result)
 
-
+# %% ../../../nbs/api/views/audit/tables.ipynb #72103be7
 def comparison_table(results: dict[str, dict[str, Any]], what: str) -> Rows:
     "A row of headline scores for each audit."
     body = [[name, *(score(_at(result, path)) for path in HEADLINES.values())] for name, result in results.items()]
     return [[what, *HEADLINES], *body]
 
-
+# %% ../../../nbs/api/views/audit/tables.ipynb #9da8f42b
 def _with_intervals(result: dict[str, Any], paths: dict[str, str]) -> Rows:
     body = [
         [name, score(_at(result, path)), span(result["intervals"].get(path)), score(result["controls"].get(path))]
@@ -60,54 +60,57 @@ def _with_intervals(result: dict[str, Any], paths: dict[str, str]) -> Rows:
     ]
     return [["score", "value", "95% interval", "shuffled labels"], *body]
 
-
+# %% ../../../nbs/api/views/audit/tables.ipynb #ad5bcabc
 def geometry_table(result: dict[str, Any]) -> Rows:
     return _with_intervals(result, _GEOMETRY | {"mean cos": "orthogonality.mean_cos"})
 
-# %% ../../../nbs/api/views/audit/tables.ipynb #69ff989a
+# %% ../../../nbs/api/views/audit/tables.ipynb #06127d88
+def _by_concept(result: dict[str, Any]) -> Rows:
+    sections = {f"unseen, {name}": result["zero_shot"][name] for name in CLASSIFIERS}
+    sections |= {"seen, default": result["seen"]["default"], "decodability": result["decodability"]}
+    sections["chance"] = {"concepts": result["chance"], "mean": float(np.mean([*result["chance"].values()]))}
+    body = [[name, *map(score, own["concepts"].values()), score(own["mean"])] for name, own in sections.items()]
+    return [["", *result["levels"], "mean"], *body]
+
+# %% ../../../nbs/api/views/audit/tables.ipynb #e9af17f6
 MOST_PAIRS = 10  # of concepts, the most dependent; audit.json has them all
 
 
 def accuracy_tables(result: dict[str, Any], dependence: list[dict[str, Any]]) -> dict[str, Rows]:
     "One embedding's accuracies, by caption."
-    sections = {f"unseen, {name}": result["zero_shot"][name] for name in CLASSIFIERS}
-    sections |= {"seen, default": result["seen"]["default"], "decodability": result["decodability"]}
-    body = [[name, *map(score, [*own["concepts"].values(), own["mean"]])] for name, own in sections.items()]
-    chance = ["chance", *map(score, [*result["chance"].values(), float(np.mean([*result["chance"].values()]))])]
-    tables = {"Mean accuracy": _with_intervals(result, _ACCURACIES)}
-    tables["Accuracy by concept"] = [["", *result["levels"], "mean"], *body, chance]
+    tables = {"Mean accuracy": _with_intervals(result, _ACCURACIES), "Accuracy by concept": _by_concept(result)}
     if "by_pair" in result:
-        keys = [key for pair in dependence[:MOST_PAIRS] if (key := " × ".join(pair["concepts"])) in result["by_pair"]]
-        caption = "Each two concepts" + f" (the {len(keys)} most dependent)" * (len(dependence) > MOST_PAIRS)
-        tables[caption] = comparison_table({key: result["by_pair"][key] for key in keys}, "concepts")
+        names = [" × ".join(pair["concepts"]) for pair in dependence[:MOST_PAIRS]]
+        pairs = {name: result["by_pair"][name] for name in names if name in result["by_pair"]}
+        caption = "Each two concepts" + f" (the {len(pairs)} most dependent)" * (len(dependence) > MOST_PAIRS)
+        tables[caption] = comparison_table(pairs, "concepts")
     return tables
 
-# %% ../../../nbs/api/views/audit/tables.ipynb #b3a06a8f
+# %% ../../../nbs/api/views/audit/tables.ipynb #5073c2c3
+def _worst_row(worst: dict[str, Any], concepts: list[str]) -> list[str]:
+    cell = [label_text(worst["cell"].get(name, "any")) for name in concepts]
+    right = f"{round(worst['accuracy'] * worst['rows']):,} of {worst['rows']:,}"
+    return [*cell, right, span(worst["interval"]), label_text(worst["taken_for"])]
+
+# %% ../../../nbs/api/views/audit/tables.ipynb #b27f1e4e
 def worst_tables(result: dict[str, Any]) -> dict[str, Rows]:
     "The worst cells of each concept that the user's model predicts."
     tables = {}
     for name, graded in result.get("predictions", {}).items():
-        names = [own for own in result["levels"] if any(own in worst["cell"] for worst in graded["worst"])]
-        body = [
-            [
-                *(label_text(worst["cell"].get(own, "any")) for own in names),
-                f"{round(worst['accuracy'] * worst['rows']):,} of {worst['rows']:,}",
-                span(worst["interval"]),
-                label_text(worst["taken_for"]),
-            ]
-            for worst in graded["worst"]
-        ]
-        if body:
-            tables[f"Your model's worst cells for {name}"] = [[*names, "right", "95% interval", "taken for"], *body]
+        concepts = [own for own in result["levels"] if any(own in worst["cell"] for worst in graded["worst"])]
+        if body := [_worst_row(worst, concepts) for worst in graded["worst"]]:
+            tables[f"Your model's worst cells for {name}"] = [[*concepts, "right", "95% interval", "taken for"], *body]
     return tables
 
-
+# %% ../../../nbs/api/views/audit/tables.ipynb #48496d06
 def collect_table(result: dict[str, Any], most: int | None = None) -> dict[str, Rows]:
+    "The cells to collect rows of, under their caption. Empty if there are none."
     coverage = result["coverage"]
     cells = zip(coverage["collect_next"], coverage["collect_next_has"], coverage["collect_next_rows"])
     body = [[*map(label_text, cell.values()), f"{has:,}", f"{wanted:,}"] for cell, has, wanted in cells]
     caption = f"Collect next: {sum(coverage['collect_next_rows']):,} rows in {len(body)} cell{'s' * (len(body) > 1)}"
-    caption += f" (the first {most}; the report lists all)" if most and len(body) > most else ""
+    if most and len(body) > most:
+        caption += f" (the first {most}; the report lists all)"
     return {caption: [[*result["levels"], "training rows", "rows to add"], *body[:most]]} if body else {}
 
 # %% ../../../nbs/api/views/audit/tables.ipynb #eebba44f

@@ -5,92 +5,129 @@
 # %% auto #0
 __all__ = ['study_tables', 'study_notes', 'study_report']
 
-# %% ../../../nbs/api/views/studies/report.ipynb #6cdd7e0e
+# %% ../../../nbs/api/views/studies/report.ipynb #d6cfdcf3
+from collections.abc import Callable
 from functools import partial
 from itertools import groupby
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from .plots import SWEEP_SCORES, plot_against_share, plot_cells, plot_stability
+from .plots import SWEEP_SCORES, plot_against_share, plot_cells, plot_learning, plot_stability
 from ..style import Rows, data_uri, number, png, render
 from ...workflows.studies.study import Run, Study
 
-# %% ../../../nbs/api/views/studies/report.ipynb #cdf49ad9
+# %% ../../../nbs/api/views/studies/report.ipynb #0a04b290
+def _entry(runs: list[Run], *keys: str) -> str:
+    "The mean over seeds, its standard deviation, and the paper's figure."
+    key = next((key for key in keys if key in runs[0]["scores"]), None)
+    if key is None:
+        return ""
+    values = [run["scores"][key] for run in runs]
+    ours = number(None if None in values else float(np.mean(values)))
+    if len(values) > 1 and None not in values:
+        ours += f" ±{np.std(values, ddof=1):.3f}"
+    paper = runs[0].get("paper", {}).get(key)
+    return ours if paper is None else f"{ours} (paper {paper:.2f})"
+
+# %% ../../../nbs/api/views/studies/report.ipynb #342d4091
+def _sweep_table(runs: list[Run], concepts: list[str]) -> Rows:
+    groups: dict[tuple[str, str, str], list[Run]] = {}
+    for run in runs:
+        groups.setdefault((run["method"], str(run["seen_per_value"]), f"{run['share']:.0%}"), []).append(run)
+    columns = SWEEP_SCORES | {"seen": "seen accuracy"}
+    columns |= {f"zero_shot.{name}": f"zero-shot {name}" for name in concepts}
+    body = [[*labels, *(_entry(own, key) for key in columns)] for labels, own in groups.items()]
+    return [["method", "m", "m/n", *columns.values()], *body]
+
+# %% ../../../nbs/api/views/studies/report.ipynb #c2a59585
 _CAPTIONS = {
     "Spearman or V, on each concept's axes (a baseline's best subspace)": ("spearman", "v_score"),
     "Spearman or V, on a baseline's whole feature (the paper's scoring)": ("spearman_whole", "v_score_whole"),
     "MAE or accuracy, on each concept's axes": ("mae", "accuracy"),
     "MAE or accuracy, on the whole feature (the paper's decoders)": ("mae_whole", "accuracy_whole"),
     "The last epoch's stability": ("stability",),
+    "Stability, averaged over all epochs (an axis's cosine with itself one epoch earlier)": ("mean_stability",),
     "Unseen cells, by projection (the paper's classifier)": ("projection",),
     "Unseen cells, by our default classifier": ("default",),
     "Seen cells, by projection": ("seen_projection",),
     "Chance": ("chance",),
 }
 
-# %% ../../../nbs/api/views/studies/report.ipynb #09e48c8b
-def _cell(runs: list[Run], *keys: str) -> str:
-    "The mean over seeds, its standard deviation, and the paper's figure."
-    if (key := next((key for key in keys if key in runs[0]["scores"]), None)) is None:
-        return ""
-    values, paper = [run["scores"][key] for run in runs], runs[0].get("paper", {}).get(key)
-    if None in values:
-        ours = number(None)
-    else:
-        ours = number(float(np.mean(values))) + (f" ±{np.std(values, ddof=1):.3f}" if len(values) > 1 else "")
-    return ours if paper is None else f"{ours} (paper {paper:.2f})"
-
 # %% ../../../nbs/api/views/studies/report.ipynb #b3d1ed5d
 def _shows_stability(runs: list[Run]) -> bool:
     return any(key.startswith("stability.") for run in runs for key in run.get("paper", {}))
 
-# %% ../../../nbs/api/views/studies/report.ipynb #f97ed324
-def _tables(runs: list[Run]) -> dict[str, Rows]:
-    groups: dict[tuple[str, ...], list[Run]] = {}
-    for run in runs:
-        varied = [str(run["seen_per_value"]), f"{run['share']:.0%}"] if "share" in run else []
-        groups.setdefault((run["method"], *varied), []).append(run)
-    names = list(dict.fromkeys(name for run in runs for name in run["concepts"]))
-    if "share" in runs[0]:
-        columns = (
-            SWEEP_SCORES | {"seen": "seen accuracy"} | {f"zero_shot.{name}": f"zero-shot {name}" for name in names}
-        )
-        body = [[*labels, *(_cell(own, key) for key in columns)] for labels, own in groups.items()]
-        return {"Scores": [["method", "m", "m/n", *columns.values()], *body]}
+# %% ../../../nbs/api/views/studies/report.ipynb #3e17cd29
+def _experiment_tables(runs: list[Run], concepts: list[str]) -> dict[str, Rows]:
+    methods = dict.fromkeys(run["method"] for run in runs)
+    groups = {method: [run for run in runs if run["method"] == method] for method in methods}
     tables = {}
     for caption, scores in _CAPTIONS.items():
-        body = [
-            [*labels, *(_cell(own, *(f"{s}.{n}" for s in scores)) for n in names)] for labels, own in groups.items()
-        ]
-        if (body := [row for row in body if any(row[1:])]) and (scores != ("stability",) or _shows_stability(runs)):
-            tables[caption] = [["run", *names], *body]
+        if scores[0].endswith("stability") and not _shows_stability(runs):
+            continue
+        columns = [[f"{score}.{name}" for score in scores] for name in concepts]
+        body = [[method, *(_entry(own, *keys) for keys in columns)] for method, own in groups.items()]
+        if filled := [row for row in body if any(row[1:])]:
+            tables[caption] = [["run", *concepts], *filled]
     if "sim" in runs[0]["scores"]:
-        body = [[*labels, _cell(own, "sim"), _cell(own, "sim_centered")] for labels, own in groups.items()]
+        body = [[method, _entry(own, "sim"), _entry(own, "sim_centered")] for method, own in groups.items()]
         tables["Composition"] = [["run", "sim", "sim_centered"], *body]
     return tables
 
-# %% ../../../nbs/api/views/studies/report.ipynb #7ac4a42f
+# %% ../../../nbs/api/views/studies/report.ipynb #750e99e0
+def _by_data(runs: list[Run]) -> dict[str, list[Run]]:
+    "The runs of each data set, under what its captions start with."
+    groups = {data: list(own) for data, own in groupby(runs, lambda run: run["data"])}
+    return {f"{data}: " * (len(groups) > 1): own for data, own in groups.items()}
+
+# %% ../../../nbs/api/views/studies/report.ipynb #f7041244
 def study_tables(study: Study) -> dict[str, Rows]:
     "The tables of a study, by caption."
-    by_data = {data: _tables(list(runs)) for data, runs in groupby(study.runs, lambda run: run["data"])}
-    return {
-        f"{data}: " * (len(by_data) > 1) + caption: rows
-        for data, tables in by_data.items()
-        for caption, rows in tables.items()
-    }
+    tables = {}
+    for prefix, runs in _by_data(study.runs).items():
+        concepts = list(dict.fromkeys(name for run in runs for name in run["concepts"]))
+        own = {"Scores": _sweep_table(runs, concepts)} if "share" in runs[0] else _experiment_tables(runs, concepts)
+        tables |= {prefix + caption: rows for caption, rows in own.items()}
+    return tables
 
-# %% ../../../nbs/api/views/studies/report.ipynb #1f1076f9
+# %% ../../../nbs/api/views/studies/report.ipynb #55a3e33a
 def study_notes(study: Study) -> list[str]:
+    "What a reader must know to read the tables."
     seeds = sorted({run["seed"] for run in study.runs})
     spread = f"Means of seeds {', '.join(map(str, seeds))}, ± their standard deviation."
     notes = [spread if len(seeds) > 1 else f"One run each, with seed {seeds[0]}.", *study.notes]
-    if any(run["scores"].get("sim", 0) is None for run in study.runs):
+    lacking = {key for run in study.runs for key, value in run["scores"].items() if value is None}
+    if "sim" in lacking:
         notes.append("A dash for sim: a concept was learned too poorly for an edit to reach all of its labels.")
-    if any(value is None and not key.startswith("sim") for run in study.runs for key, value in run["scores"].items()):
+    if any(not key.startswith("sim") for key in lacking):
         notes.append("A dash for another score: no cell is unseen, or the rows are too few to fill and join the cells.")
     return notes
 
-# %% ../../../nbs/api/views/studies/report.ipynb #abb616ce
+# %% ../../../nbs/api/views/studies/report.ipynb #d04596c2
+_Plots = list[tuple[str, Callable[[Axes], object]]]  # each with its description
+
+
+def _comparisons(study: Study) -> _Plots:
+    if "share" in study.runs[0]:
+        return [(label, partial(plot_against_share, study.table, key)) for key, label in SWEEP_SCORES.items()]
+    plots: _Plots = []
+    for prefix, runs in _by_data(study.runs).items():
+        curves = [curve for run in runs for curve, scores in run.get("validation", {}).items() if len(scores) > 1]
+        for curve in dict.fromkeys(curves):
+            plots.append((f"{prefix}learning curve of {curve}", partial(plot_learning, runs, curve)))
+    return plots
+
+# %% ../../../nbs/api/views/studies/report.ipynb #90fbd616
+def _single_runs(study: Study) -> _Plots:
+    first = [run for run in study.runs if run["seed"] == study.runs[0]["seed"]]
+    if "share" in first[0]:
+        return [("cell means in their principal plane", partial(plot_cells, run)) for run in first]
+    if _shows_stability(first):
+        return [("stability by epoch", partial(plot_stability, run)) for run in first if run["stability"]]
+    return []
+
+# %% ../../../nbs/api/views/studies/report.ipynb #3e081001
 _BODY = """
 {% for note in notes %}<p class="small">{{ note }}</p>{% endfor %}
 {% for caption, rows in tables.items() %}<h3>{{ caption }}</h3>{{ table(rows) }}{% endfor %}
@@ -98,19 +135,10 @@ _BODY = """
 {% for alt, uri in plots %}<img src="{{ uri }}" alt="{{ alt }}" style="width: {{ width }}rem">{% endfor %}</div>
 {% endfor %}"""
 
-# %% ../../../nbs/api/views/studies/report.ipynb #d004f94e
+
 def study_report(study: Study, page: bool) -> str:
     "A whole page, or a fragment for a notebook."
-    first = [run for run in study.runs if run["seed"] == study.runs[0]["seed"]]
-    curves, small = [], []
-    if "share" in first[0]:
-        curves = [(label, partial(plot_against_share, study.table, key)) for key, label in SWEEP_SCORES.items()]
-        small = [("cell means in their principal plane", partial(plot_cells, run)) for run in first]
-    elif _shows_stability(first):
-        small = [("stability by epoch", partial(plot_stability, run)) for run in first if run["stability"]]
-    pictures = [
-        (width, [(alt, data_uri(png(draw, size))) for alt, draw in plots])
-        for width, size, plots in ((28, (5, 3.2), curves), (24, (4.6, 3.4), small))
-    ]
-    shown = {"notes": study_notes(study), "tables": study_tables(study), "pictures": pictures}
+    wide = [(alt, data_uri(png(draw, (5, 3.2)))) for alt, draw in _comparisons(study)]
+    small = [(alt, data_uri(png(draw, (4.6, 3.4)))) for alt, draw in _single_runs(study)]
+    shown = {"notes": study_notes(study), "tables": study_tables(study), "pictures": [(28, wide), (24, small)]}
     return render(_BODY, study.title if page else None, **shown)
