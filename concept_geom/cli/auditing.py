@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['NAMED_ROWS', 'audit']
 
-# %% ../../nbs/api/cli/auditing.ipynb #74e69099
+# %% ../../nbs/api/cli/auditing.ipynb #c312edba
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,8 +18,51 @@ from ..errors import InputError
 from ..files import refuse_existing
 from ..progress import say
 
-# %% ../../nbs/api/cli/auditing.ipynb #7d70bfe9
-NAMED_ROWS = 3000  # of a named data set: plenty for its grid, and minutes rather than hours on a CPU
+# %% ../../nbs/api/cli/auditing.ipynb #0af3c442
+_Encoders = Annotated[
+    list[str] | None, typer.Option(help="timm:NAME, hf:NAME or a folder; name several to compare them.", metavar="NAME")
+]
+_Models = Annotated[list[Path] | None, typer.Option(help="A trained model's folder.", metavar="RUN")]
+_Predictions = Annotated[
+    Path | None, typer.Option(help="Your model's labels or probabilities, by image or ID.", metavar="FILE")
+]
+_Target = Annotated[str | None, typer.Option(help="Grade this concept alone.", metavar="NAME")]
+_Holdout = Annotated[Path | None, typer.Option(help="A table of the cells to hold out.", metavar="CELLS")]
+_Exclude = Annotated[Path | None, typer.Option(help="A table of cells that can't exist.", metavar="CELLS")]
+
+# %% ../../nbs/api/cli/auditing.ipynb #bbc346ff
+def _sources(encoders: list[str], extra: list[str], models: list[Path]) -> list[str | Path]:
+    "Everything that gives features."
+    if extra and not encoders:
+        raise InputError(f"Unexpected argument {extra[0]!r}. Give each concept its own -c.")
+    for run in models:
+        if not (run / "model.json").exists():
+            raise InputError(f"There is no model in {run}: it has no model.json. Give the folder that training wrote.")
+    return [*encoders, *extra, *models]
+
+# %% ../../nbs/api/cli/auditing.ipynb #1753640a
+NAMED_ROWS = 3000
+
+
+def _bounded(reading: flag.GroupedInput, data: str) -> flag.GroupedInput:
+    from concept_geom.data.named.catalog import named_data
+
+    if reading.rows is not None or not named_data(data):
+        return reading
+    say(f"Taking {NAMED_ROWS:,} rows of {data}; --rows takes more.")
+    return replace(reading, rows=NAMED_ROWS)
+
+# %% ../../nbs/api/cli/auditing.ipynb #3ea82073
+def _print(result: dict[str, Any], out: Path, as_json: bool) -> None:
+    from concept_geom.views.audit.tables import printed_tables
+
+    page = f"Report: {(out / 'report.html').absolute()}"
+    print_result(result, as_json, printed_tables(result), *result["notes"], page, "", *result["verdict"])
+
+# %% ../../nbs/api/cli/auditing.ipynb #0d9d3c77
+_NOTHING_TO_AUDIT = (
+    "An audit needs features or predictions. Give --embeddings FILE, --encoder NAME, --model RUN or --predictions FILE."
+)
 
 
 def audit(
@@ -28,51 +71,36 @@ def audit(
     out: flag.OutFolder,
     reading: flag.GroupedInput,
     concepts: flag.Concepts = None,
-    encoder: Annotated[
-        list[str] | None,
-        typer.Option(help="timm:NAME, hf:NAME or a folder; name several to compare them.", metavar="NAME"),
-    ] = None,
-    model: Annotated[list[Path] | None, typer.Option(help="A trained model's folder.", metavar="RUN")] = None,
-    predictions: Annotated[
-        Path | None, typer.Option(help="Your model's labels or probabilities, by image or ID.", metavar="FILE")
-    ] = None,
-    target: Annotated[str | None, typer.Option(help="Grade this concept alone.", metavar="NAME")] = None,
-    holdout: Annotated[Path | None, typer.Option(help="A table of the cells to hold out.", metavar="CELLS")] = None,
-    exclude: Annotated[Path | None, typer.Option(help="A table of cells that can't exist.", metavar="CELLS")] = None,
+    encoder: _Encoders = None,
+    model: _Models = None,
+    predictions: _Predictions = None,
+    target: _Target = None,
+    holdout: _Holdout = None,
+    exclude: _Exclude = None,
     seen_per_value: flag.SeenPerValue = None,
     size: flag.Size = None,
     seed: flag.Seed = None,
     device: flag.Device = None,
+    precision: flag.Precision = None,
     overwrite: flag.Overwrite = False,
     as_json: flag.AsJson = False,
 ) -> None:
     "Where does a model fail, and will an embedding hold on combinations that it never saw?"
-    if context.args and not encoder:
-        raise InputError(f"Unexpected argument {context.args[0]!r}. Give each concept its own -c.")
-    encoders = [*(encoder or []), *context.args, *(model or [])]
-    has_features = bool(encoders) or reading.embeddings is not None
+    sources = _sources(encoder or [], context.args, model or [])
+    has_features = bool(sources) or reading.embeddings is not None
     if not has_features and predictions is None:
-        raise InputError(
-            "An audit needs features or predictions. "
-            "Give --embeddings FILE, --encoder NAME, --model RUN or --predictions FILE."
-        )
-    for run in model or []:
-        if not (run / "model.json").exists():
-            raise InputError(f"There is no model in {run}: it has no model.json. Give the folder that training wrote.")
-    from concept_geom.data.named.catalog import named_data
+        raise InputError(_NOTHING_TO_AUDIT)
     from concept_geom.data.reading import read_for
-    from concept_geom.views.audit.tables import printed_tables
     from concept_geom.workflows.audit.auditing import Request, run_audit
     from concept_geom.workflows.audit.origin import Origin
     from concept_geom.workflows.audit.result import AUDIT_FILES
 
     refuse_existing([out / name for name in AUDIT_FILES], overwrite)
-    request = Request(encoders, predictions, target, seen_per_value, holdout, exclude, seed or 0, size, device)
-    if encoder and reading.rows is None and named_data(data):
-        reading = replace(reading, rows=NAMED_ROWS)
-        say(f"Taking {reading.rows:,} rows of {data}; --rows takes more.")
-    rows_read = read_for("audit" if has_features else "labels", data, concepts, options := reading.options(seed))
+    request = Request(
+        sources, predictions, target, seen_per_value, holdout, exclude, seed or 0, size, device, precision
+    )
+    options = (_bounded(reading, data) if encoder else reading).options(seed)
+    rows_read = read_for("audit" if has_features else "labels", data, concepts, options)
     report = run_audit(rows_read, request, Origin(data, concepts, options, out))
     report.save(out, overwrite)
-    result, page = report.to_dict(), f"Report: {(out / 'report.html').absolute()}"
-    print_result(result, as_json, printed_tables(result), *result["notes"], page, "", *result["verdict"])
+    _print(report.to_dict(), out, as_json)

@@ -6,8 +6,8 @@
 __all__ = ['Data', 'Run', 'Concepts', 'Embeddings', 'Images', 'ImageColumn', 'IdColumn', 'Group', 'Root', 'RowCount', 'SkipBad',
            'Encoding', 'Decimal', 'Method', 'Preset', 'Encoder', 'Freeze', 'Size', 'Epochs', 'Rate', 'BatchSize',
            'Augment', 'Balance', 'Dims', 'Loss', 'Weight', 'Invariant', 'Align', 'CovFraction', 'Select', 'Config',
-           'Resume', 'SeenPerValue', 'Seed', 'Device', 'OutFolder', 'OutFile', 'Overwrite', 'AsJson', 'assignments',
-           'Input', 'GroupedInput', 'Backbone', 'Shaping', 'Training']
+           'Resume', 'SeenPerValue', 'Seed', 'Device', 'Precision', 'OutFolder', 'OutFile', 'Overwrite', 'AsJson',
+           'assignments', 'Input', 'GroupedInput', 'Backbone', 'Shaping', 'Training']
 
 # %% ../../nbs/api/cli/options.ipynb #9c7f5348
 from collections.abc import Callable
@@ -23,11 +23,11 @@ from ..settings import METHODS, PRESETS, Settings, read_config
 if TYPE_CHECKING:
     from concept_geom.data.sources import ReadOptions
 
-# %% ../../nbs/api/cli/options.ipynb #ec2e2a97
+# %% ../../nbs/api/cli/options.ipynb #a7630fde
 def _option(panel: str, help: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
 
-
+# %% ../../nbs/api/cli/options.ipynb #7a9c9c92
 _DATA_SETS = "sprites, rotated-mnist, colored-mnist, dsprites, shapes3d, pug, mpiigaze or shapenet"
 _PATTERN = "photos/{domain}/{object}/*"
 Data = Annotated[
@@ -36,6 +36,7 @@ Data = Annotated[
 ]
 Run = Annotated[Path, typer.Argument(help="The folder that training wrote.", metavar="RUN")]
 
+# %% ../../nbs/api/cli/options.ipynb #1af4b086
 Concepts = Annotated[
     list[str] | None,
     _option(
@@ -62,6 +63,7 @@ SkipBad = Annotated[bool, _option("Input", "Go on without rows that can't be rea
 Encoding = Annotated[str | None, _option("Input", "The table's text encoding.", metavar="NAME")]
 Decimal = Annotated[str | None, _option("Input", "The table's decimal mark: . or ,", metavar="MARK")]
 
+# %% ../../nbs/api/cli/options.ipynb #31e9cba6
 Method = Annotated[
     str | None,
     _option("Training", f"One of {', '.join(METHODS)}; the first is the default.", metavar="NAME"),
@@ -82,6 +84,8 @@ Augment = Annotated[
     str | None,
     _option("Training", "Replaces the default set, as in flip,shift:0.1; or none.", metavar="T,T"),
 ]
+
+# %% ../../nbs/api/cli/options.ipynb #e2eec583
 Balance = Annotated[str | None, _option("Training", "Sample this concept's classes evenly.", metavar="NAME")]
 Dims = Annotated[list[str] | None, _option("Training", "A concept's number of axes.", metavar="NAME=D")]
 Loss = Annotated[list[str] | None, _option("Training", "A concept's loss: rnc or supcon.", metavar="NAME=LOSS")]
@@ -100,8 +104,12 @@ SeenPerValue = Annotated[
     int | None, _option("Input", "See only M cells per value of the first two concepts.", metavar="M")
 ]
 
+# %% ../../nbs/api/cli/options.ipynb #d712033b
 Seed = Annotated[int | None, _option("Options", "Seeds everything that is random; 0 by default.", metavar="S")]
 Device = Annotated[str | None, _option("Options", "cpu, cuda or mps; by default, CUDA if there is a GPU.", metavar="D")]
+Precision = Annotated[
+    str | None, _option("Options", "float32 for exact features; auto allows quicker rounding.", metavar="P")
+]
 OutFolder = Annotated[Path, _option("Output", "The folder to write.", metavar="DIR")]
 OutFile = Annotated[Path, _option("Output", "The file to write.", metavar="FILE")]
 Overwrite = Annotated[bool, _option("Output", "Replace an earlier result.", "--overwrite")]
@@ -129,7 +137,7 @@ def _given(*groups: Any) -> dict[str, Any]:
     flags = {name: value for group in groups for name, value in vars(group).items()}
     return {name: value for name, value in flags.items() if value is not None and value is not False}
 
-# %% ../../nbs/api/cli/options.ipynb #78190711
+# %% ../../nbs/api/cli/options.ipynb #3a58a776
 @dataclass(frozen=True)
 class Input:
     "Where the rows are, and how to read them. Each field is one of `ReadOptions`."
@@ -152,14 +160,14 @@ class Input:
             given["embeddings"] = self.embeddings[0]
         return ReadOptions(**given, seed=seed or 0)
 
-
+# %% ../../nbs/api/cli/options.ipynb #f04ddcbb
 @dataclass(frozen=True)
 class GroupedInput(Input):
     "For the commands that split the rows."
 
     group: Group = None
 
-# %% ../../nbs/api/cli/options.ipynb #98d485f1
+# %% ../../nbs/api/cli/options.ipynb #b4a4a8ac
 @dataclass(frozen=True)
 class Backbone:
     "What a new model is built on."
@@ -168,7 +176,7 @@ class Backbone:
     size: Size = None
     freeze: Freeze = False
 
-
+# %% ../../nbs/api/cli/options.ipynb #a78a314e
 @dataclass(frozen=True)
 class Shaping:
     "How one model's axes are shaped."

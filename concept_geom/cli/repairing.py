@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['separate_command', 'repair']
 
-# %% ../../nbs/api/cli/repairing.ipynb #1bbb4da9
-import shlex
+# %% ../../nbs/api/cli/repairing.ipynb #42f335df
 from pathlib import Path
 from typing import Annotated
 
@@ -16,13 +15,12 @@ from . import options as flag
 from .printing import print_result
 from ..settings import Settings
 
-# %% ../../nbs/api/cli/repairing.ipynb #7cc76712
+# %% ../../nbs/api/cli/repairing.ipynb #81a27c16
 def separate_command(data: str, specs: list[str], reading: flag.Input, out: Path, seen_per_value: int | None) -> str:
-    words = ["concept-geom", "train", data, *(word for spec in specs for word in ("-c", spec))]
-    for name, value in (vars(reading) | {"seen_per_value": seen_per_value}).items():
-        if value not in (None, False) and name not in ("embeddings", "id_column"):
-            words += ["--" + name.replace("_", "-"), *([] if value is True else [str(value)])]
-    return shlex.join([*words, "--method", "separate", "--out", f"{out}-separate"])
+    from concept_geom.workflows.audit.origin import command_line
+
+    flags = vars(reading) | {"embeddings": None, "id_column": None, "seen_per_value": seen_per_value}
+    return command_line("train", data, specs, flags | {"method": "separate", "out": f"{out}-separate"})
 
 # %% ../../nbs/api/cli/repairing.ipynb #94883ba1
 _Encoder = Annotated[
@@ -34,7 +32,7 @@ _Unlabeled = Annotated[
 ]
 _Target = Annotated[str | None, typer.Option(help="Read only this concept; the others are nuisances.", metavar="NAME")]
 
-# %% ../../nbs/api/cli/repairing.ipynb #e8113cf0
+# %% ../../nbs/api/cli/repairing.ipynb #ab8990a8
 def repair(
     data: flag.Data,
     out: flag.OutFolder,
@@ -48,6 +46,7 @@ def repair(
     seen_per_value: flag.SeenPerValue = None,
     seed: flag.Seed = None,
     device: flag.Device = None,
+    precision: flag.Precision = None,
     overwrite: flag.Overwrite = False,
     as_json: flag.AsJson = False,
 ) -> None:
@@ -56,23 +55,18 @@ def repair(
     from concept_geom.results import check_run_folder, write_run
     from concept_geom.views.repair import repair_lines, repair_tables
     from concept_geom.workflows.repair.repairing import repaired
-    from concept_geom.workflows.repair.unlabeled import open_pool
 
     settings = Settings(size=size, seed=seed or 0, seen_per_value=seen_per_value, device=device or "auto")
     check_run_folder(out, False, overwrite)
-    rows_read = read_for("repair", data, concepts, reading.options(seed))
-    pool = None if unlabeled is None else open_pool(unlabeled, rows_read.inputs, reading.options(seed))
-    fitted, rows_read = repaired(rows_read, encoder, model, pool, target, settings)
+    rows_read = read_for("repair", data, concepts, options := reading.options(seed))
+    fitted, rows_read = repaired(rows_read, encoder, model, unlabeled, target, settings, precision, options)
     metrics = write_run(fitted, rows_read, out)
 
     lines = repair_lines(metrics["repair"])
     if metrics["repair"]["weak"]:
         specs = [concept.spec for concept in rows_read.concepts.values()]
         needs = ", if the table names them" * (rows_read.inputs.kind == "vectors")
-        lines += [
-            f"To train on the images instead{needs}:",
-            "  " + separate_command(data, specs, reading, out, seen_per_value),
-        ]
-    print_result(
-        metrics, as_json, repair_tables(metrics["repair"]), *lines, f"Report: {(out / 'report.html').absolute()}"
-    )
+        command = separate_command(data, specs, reading, out, seen_per_value)
+        lines += [f"To train on the images instead{needs}:", f"  {command}"]
+    lines.append(f"Report: {(out / 'report.html').absolute()}")
+    print_result(metrics, as_json, repair_tables(metrics["repair"]), *lines)

@@ -21,31 +21,14 @@ from ..files import refuse_existing, write_bytes
 if TYPE_CHECKING:
     import pandas as pd
 
-# %% ../../nbs/api/cli/using.ipynb #9aed1ad9
-_Sources = Annotated[
-    list[str] | None, typer.Argument(help="A table, images, or a folder.", metavar="DATA | IMAGE... | FOLDER")
-]
-_MaybeOut = Annotated[Path | None, typer.Option(help="The file to write.", metavar="FILE", rich_help_panel="Output")]
-
-
-def _print_frame(key: str, frame: "pd.DataFrame", as_json: bool, extra: dict[str, Any], *lines: str) -> None:
-    from concept_geom.views.style import number
-
-    frame = frame.loc[:, ~frame.columns.duplicated()]
-    rows = [
-        list(frame),
-        *([number(cell) for cell in row] for row in frame.astype(object).where(frame.notna(), None).values),
-    ]
-    records = json.loads(frame.to_json(orient="records", double_precision=15))
-    print_result({"schema_version": 1, **extra, key: records}, as_json, {key.capitalize(): rows}, *lines)
-
-
+# %% ../../nbs/api/cli/using.ipynb #0bb05c17
 def evaluate(
     run: flag.Run,
     data: flag.Data,
     reading: flag.Input,
     seed: flag.Seed = None,
     device: flag.Device = None,
+    precision: flag.Precision = None,
     as_json: flag.AsJson = False,
 ) -> None:
     "Score a model on the test rows; without a split column, on the rows that it has never met."
@@ -56,23 +39,42 @@ def evaluate(
 
     model = load(run, device)
     options = reading.options(model.parts.settings.get("seed") if seed is None else seed)
-    metrics = model.evaluate(read_for("evaluate", data, known_specs(model), options))
+    metrics = model.evaluate(read_for("evaluate", data, known_specs(model), options), precision)
     print_result(metrics, as_json, score_tables(metrics))
 
+# %% ../../nbs/api/cli/using.ipynb #98523e56
+def _print_frame(key: str, frame: "pd.DataFrame", as_json: bool, extra: dict[str, Any], *lines: str) -> None:
+    from concept_geom.views.style import number
 
+    frame = frame.loc[:, ~frame.columns.duplicated()]
+    cells = frame.astype(object).where(frame.notna(), None).values
+    rows = [list(frame), *([number(cell) for cell in row] for row in cells)]
+    records = json.loads(frame.to_json(orient="records", double_precision=15))
+    print_result({"schema_version": 1, **extra, key: records}, as_json, {key.capitalize(): rows}, *lines)
+
+# %% ../../nbs/api/cli/using.ipynb #45ce1a68
+_Sources = Annotated[
+    list[str] | None, typer.Argument(help="A table, images, or a folder.", metavar="DATA | IMAGE... | FOLDER")
+]
+_MaybeOut = Annotated[Path | None, typer.Option(help="The file to write.", metavar="FILE", rich_help_panel="Output")]
+_Unknown = Annotated[
+    float | None,
+    typer.Option(
+        help="Flag classes that the model has never met, and at most this share of known rows.", metavar="RATE"
+    ),
+]
+_Source = Annotated[str, typer.Argument(help="A RUN, timm:NAME, hf:NAME or a model's folder.", metavar="RUN | ENCODER")]
+
+# %% ../../nbs/api/cli/using.ipynb #c21afc14
 def predict(
     run: flag.Run,
     reading: flag.Input,
     sources: _Sources = None,
     out: _MaybeOut = None,
-    unknown: Annotated[
-        float | None,
-        typer.Option(
-            help="Flag classes that the model has never met, and at most this share of known rows.", metavar="RATE"
-        ),
-    ] = None,
+    unknown: _Unknown = None,
     seed: flag.Seed = None,
     device: flag.Device = None,
+    precision: flag.Precision = None,
     overwrite: flag.Overwrite = False,
     as_json: flag.AsJson = False,
 ) -> None:
@@ -83,25 +85,23 @@ def predict(
     from concept_geom.workflows.applying import predictions
 
     refuse_existing([out] if out else [], overwrite)
-    table = predictions(load(run, device), read_unlabeled(sources or [], reading.options(seed)), unknown)
+    table = predictions(load(run, device), read_unlabeled(sources or [], reading.options(seed)), unknown, precision)
     if out is None:
         return _print_frame("predictions", table, as_json, {})
     write_table(table, out)
-    print_result(
-        {"schema_version": 1, "out": str(out), "rows": len(table)}, as_json, {}, f"Wrote {len(table):,} rows to {out}"
-    )
+    result = {"schema_version": 1, "out": str(out), "rows": len(table)}
+    print_result(result, as_json, {}, f"Wrote {len(table):,} rows to {out}")
 
-
+# %% ../../nbs/api/cli/using.ipynb #6f6ca7bb
 def embed(
-    source: Annotated[
-        str, typer.Argument(help="A RUN, timm:NAME, hf:NAME or a model's folder.", metavar="RUN | ENCODER")
-    ],
+    source: _Source,
     out: flag.OutFile,
     reading: flag.Input,
     sources: _Sources = None,
     size: flag.Size = None,
     seed: flag.Seed = None,
     device: flag.Device = None,
+    precision: flag.Precision = None,
     overwrite: flag.Overwrite = False,
     as_json: flag.AsJson = False,
 ) -> None:
@@ -113,24 +113,59 @@ def embed(
         raise InputError(f"Features are written as .npy or .npz. Try --out {out.with_suffix('.npy')}.")
     refuse_existing([out], overwrite)
     given = read_unlabeled(sources or [], reading.options(seed))
-    count, width = write_features(feature_source(source, given.usable, size, device), given, out)
+    count, width = write_features(feature_source(source, given.usable, size, device, precision), given, out, precision)
     result = {"schema_version": 1, "out": str(out), "rows": count, "features": width}
     print_result(result, as_json, {}, f"Wrote {count:,} × {width:,} features to {out}")
 
+# %% ../../nbs/api/cli/using.ipynb #3007c1b1
+_Query = Annotated[str, typer.Argument(help="An image, a vector's file, or a gallery row's name.", metavar="IMAGE")]
+_Gallery = Annotated[str, typer.Option(help="The table or folder to search.", metavar="DATA")]
+_Set = Annotated[list[str] | None, typer.Option("--set", help="Set a concept.", metavar="NAME=LABEL")]
+_Shift = Annotated[list[str] | None, typer.Option(help="Add to a number.", metavar="NAME=AMOUNT")]
+_Only = Annotated[list[str] | None, typer.Option(help="Compare in this concept only.", metavar="NAME")]
+_Where = Annotated[
+    list[str] | None,
+    typer.Option(help="Search only the gallery's rows with this label; repeat it.", metavar="COLUMN=LABEL"),
+]
+_Count = Annotated[int, typer.Option("-k", help="How many matches.", min=1, max=100)]
 
+# %% ../../nbs/api/cli/using.ipynb #e3931015
+def _wanted_labels(where: list[str] | None) -> dict[str, list[str]]:
+    wanted: dict[str, list[str]] = {}
+    for text in where or []:
+        for name, label in flag.assignments("where", [text]).items():
+            wanted.setdefault(name, []).append(label)
+    return wanted
+
+# %% ../../nbs/api/cli/using.ipynb #2bd104b7
+def _show_matches(
+    found: "pd.DataFrame", labels: dict[str, Any], query: Any, gallery: Any, out: Path | None, as_json: bool
+) -> None:
+    "`labels` has those of the `query` and of the `edited` query."
+    from concept_geom.views.plots import match_captions, plot_images
+    from concept_geom.views.style import png
+
+    concepts = len(labels["query"])
+    captions = match_captions(labels["query"], labels["edited"], found.iloc[:, -concepts:])
+    lines = [captions[0].replace("\n", ": ", 1).replace("\n", ", "), "All labels shown are the model's predictions."]
+    if out:
+        pictures = [query.picture(0), *map(gallery.picture, found.index)]
+        inches = 1.7 * len(pictures), 2.1 + 0.15 * concepts
+        write_bytes(out, png(partial(plot_images, pictures, captions), inches))
+        lines.append(f"Picture: {out.absolute()}")
+    _print_frame("matches", found, as_json, labels, *lines)
+
+# %% ../../nbs/api/cli/using.ipynb #2b06051d
 def edit(
     run: flag.Run,
-    query: Annotated[str, typer.Argument(help="An image, a vector's file, or a gallery row's name.", metavar="IMAGE")],
-    gallery: Annotated[str, typer.Option(help="The table or folder to search.", metavar="DATA")],
+    query: _Query,
+    gallery: _Gallery,
     reading: flag.Input,
-    to_set: Annotated[list[str] | None, typer.Option("--set", help="Set a concept.", metavar="NAME=LABEL")] = None,
-    shift: Annotated[list[str] | None, typer.Option(help="Add to a number.", metavar="NAME=AMOUNT")] = None,
-    only: Annotated[list[str] | None, typer.Option(help="Compare in this concept only.", metavar="NAME")] = None,
-    where: Annotated[
-        list[str] | None,
-        typer.Option(help="Search only the gallery's rows with this label; repeat it.", metavar="COLUMN=LABEL"),
-    ] = None,
-    k: Annotated[int, typer.Option("-k", help="How many matches.", min=1, max=100)] = 5,
+    to_set: _Set = None,
+    shift: _Shift = None,
+    only: _Only = None,
+    where: _Where = None,
+    k: _Count = 5,
     out: _MaybeOut = None,
     device: flag.Device = None,
     overwrite: flag.Overwrite = False,
@@ -139,43 +174,32 @@ def edit(
     "Change some of an image's concepts and find the nearest real images; --out draws them as a PNG."
     from concept_geom.data.unlabeled import read_unlabeled
     from concept_geom.models.concept_model import load
-    from concept_geom.views.plots import match_captions, plot_images
-    from concept_geom.views.style import png
     from concept_geom.workflows import applying
 
     if out and out.suffix.lower() != ".png":
         raise InputError(f"The picture is a PNG. Try --out {out.with_suffix('.png')}.")
     refuse_existing([out] if out else [], overwrite)
-    model = load(run, device)
+    model, wanted = load(run, device), _wanted_labels(where)
     labels = applying.typed_labels(model, flag.assignments("set", to_set))
     amounts = applying.typed_labels(model, flag.assignments("shift", shift), amounts=True)
+
     rows_read = read_unlabeled([gallery], reading.options())
     original = applying.query_inputs(query, rows_read)
     features = model.embed(original)
     edited = model.shift(model.edit(features, labels), amounts)
-    wanted: dict[str, list[str]] = {}
-    for text in where or []:
-        for name, label in flag.assignments("where", [text]).items():
-            wanted.setdefault(name, []).append(label)
     kept = applying.gallery_mask(model, gallery, wanted, reading.options()) if wanted else None
     found = applying.matches(model, edited, rows_read, k, only or None, kept)
-    before, after = (model.decode(f).to_dict("records")[0] for f in (features, edited))
-    captions = match_captions(before, after, found.iloc[:, -len(before) :])
-    if out:
-        pictures = [original.picture(0), *map(rows_read.usable.picture, found.index)]
-        write_bytes(out, png(partial(plot_images, pictures, captions), (1.7 * len(pictures), 2.1 + 0.15 * len(before))))
-    lines = [captions[0].replace("\n", ": ", 1).replace("\n", ", "), "All labels shown are the model's predictions."]
-    lines += [f"Picture: {out.absolute()}"] if out else []
-    _print_frame("matches", found, as_json, {"query": before, "edited": after}, *lines)
+    before, after = (model.decode(own).to_dict("records")[0] for own in (features, edited))
+    _show_matches(found, {"query": before, "edited": after}, original, rows_read.usable, out, as_json)
 
-
+# %% ../../nbs/api/cli/using.ipynb #df8f7c9b
 def export(run: flag.Run, out: flag.OutFile, overwrite: flag.Overwrite = False, as_json: flag.AsJson = False) -> None:
     "Write the model as ONNX, with its preprocessing and class names as JSON beside it."
     from concept_geom.models.concept_model import load
 
     print_result(load(run, "cpu").export(out, overwrite), as_json, {}, f"Wrote {out} and {out}.json")
 
-
+# %% ../../nbs/api/cli/using.ipynb #e6b73273
 def cache(
     clear: Annotated[bool, typer.Option("--clear", help="Delete it.")] = False, as_json: flag.AsJson = False
 ) -> None:

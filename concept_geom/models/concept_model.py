@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['Features', 'ConceptModel', 'load']
 
-# %% ../../nbs/api/models/concept_model.ipynb #9308558e
+# %% ../../nbs/api/models/concept_model.ipynb #f8354abc
 import copy
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,10 +28,10 @@ from ..files import refuse_existing, sole_writer
 from ..geometry.losses import label_gap
 from ..geometry.pooling import OrthogonalPooling
 from ..geometry.space import ConceptSpace, nearest
-from .branch import Branch, joint_space
+from .branch import Branch, from_cache, joint_space, quickened_branches
 from .devices import pick_device
 from .encoders.encoder import make_encoder
-from .encoders.features import batch_rows, device_of, feature_batches
+from .encoders.features import computed_features, device_of
 from .export import export_onnx
 from .familiarity import familiarity, unknown_below
 from .finishing import fit_decoders
@@ -40,45 +40,12 @@ from .searching import item_coordinates, rows_where
 from .storage import MODEL_FILES, ModelParts, load_parts, save_parts
 from ..supplied import SUPPLIED
 
-# %% ../../nbs/api/models/concept_model.ipynb #2e0d4856
-Features = Tensor | np.ndarray  # (n, D), or (D,) for one
-
-
-class ConceptModel(nn.Module):
-    "An encoder in whose features each concept has its own axes."
-
+# %% ../../nbs/api/models/concept_model.ipynb #5d8ba08a
+class _Parts(nn.Module):
     def __init__(self, parts: ModelParts) -> None:
         super().__init__()
         self.parts, self.branches = parts, nn.ModuleList(parts.branches)
         self.eval()
-
-    @classmethod
-    def from_parts(
-        cls,
-        encoder: nn.Module,  # takes pixels from 0 to 1, or the data's own tensors
-        pool: OrthogonalPooling,
-        data: ConceptData,
-        size: int | None = None,  # the images' longer side, if the encoder didn't see them at their own size
-    ) -> "ConceptModel":
-        "Finish a plain PyTorch loop: refresh once more, then fit the decoders. The parts are copied."
-        if set(pool.dims) != set(data.concepts):
-            raise InputError(
-                f"The pool has {listing(pool.dims)}, but the data has {listing(data.concepts)}. Match them."
-            )
-        size = size or (max(data.inputs.shape[1:]) if data.inputs.kind == "images" else None)
-        branch = Branch(make_encoder(copy.deepcopy(encoder), data.inputs, size), None, copy.deepcopy(pool))
-        branch.to(device_of(branch)).encoder.width()
-        model = cls(ModelParts([branch], {}))
-        branch.pool.refresh(model.feature_batches(data.inputs, data.rows("train")))
-        decoders, record = fit_decoders(
-            lambda rows: map(model.coefficients, model.feature_batches(data.inputs, rows)), data
-        )
-        met = torch.from_numpy(data.inputs.fingerprints[data.split != "test"])
-        return cls(ModelParts([branch], decoders, record=record, met=met))
-
-    def forward(self, x: Tensor) -> Tensor:
-        "Features (n, D) of a batch: images (n, 3, H, W) as uint8 or from 0 to 1, or vectors."
-        return torch.cat([branch(x) for branch in self.branches], 1)
 
     @property
     def concepts(self) -> dict[str, Concept]:
@@ -109,118 +76,207 @@ class ConceptModel(nn.Module):
         "A row per epoch: losses, validation scores, and each concept's least stable axis."
         return pd.DataFrame(self.parts.record.get("history", []))
 
-    # Reading
+# %% ../../nbs/api/models/concept_model.ipynb #42afbf00
+def _usable(images: Any, preprocessing: Preprocessing) -> Inputs:
+    inputs = as_inputs(images, preprocessing)
+    if faults := describe_faults(inputs):
+        heading = f"{len(faults):,} of the inputs can't be used. Leave them out:"
+        raise InputError(bullets(heading, list(faults.values())))
+    return inputs
 
-    def feature_batches(self, inputs: Inputs, rows: np.ndarray) -> Iterator[Tensor]:
-        size, reader = batch_rows(self.preprocessing, device_of(self)), inputs.reader(self.preprocessing)
-        kept = [(branch.trainable, read) for branch in self.parts.branches if (read := branch.from_cache(inputs))]
-        if len(kept) < len(self.branches):
-            return (batch.cpu() for batch in feature_batches(self, reader, rows, size))
-        by_branch = [feature_batches(head, read, rows, size) for head, read in kept]
-        return (torch.cat(parts, 1).cpu() for parts in zip(*by_branch))
+# %% ../../nbs/api/models/concept_model.ipynb #971d9651
+class _Embedding(_Parts):
+    def forward(self, x: Tensor) -> Tensor:
+        "Features (n, D) of a batch: images (n, 3, H, W) as uint8 or from 0 to 1, or vectors."
+        return torch.cat([branch(x) for branch in self.branches], 1)
 
-    def _inputs(self, images: Any) -> Inputs:
-        inputs = as_inputs(images, self.preprocessing)
-        if faults := describe_faults(inputs):
-            raise InputError(
-                bullets(f"{len(faults):,} of the inputs can't be used. Leave them out:", list(faults.values()))
-            )
-        return inputs
+    def quickened(self) -> Callable[[Tensor], Tensor]:
+        return quickened_branches(self.parts.branches)
 
-    def _batches(self, images: Any) -> Iterator[Tensor]:
-        inputs = self._inputs(images)
-        return self.feature_batches(inputs, np.arange(len(inputs))) if len(inputs) else iter([self.mean[None][:0]])
+    def feature_batches(self, inputs: Inputs, rows: np.ndarray, precision: str | None = None) -> Iterator[Tensor]:
+        preprocessing = self.preprocessing.at(precision)
+        inputs.reader(preprocessing)  # refuses inputs of the wrong kind
+        kept = from_cache(self.parts.branches, preprocessing, inputs, rows)
+        return kept or computed_features(self, preprocessing, inputs, rows)
 
-    def embed(self, images: Any) -> Tensor:
+    def _batches(self, images: Any, precision: str | None) -> Iterator[Tensor]:
+        if not len(inputs := _usable(images, self.preprocessing)):
+            return iter([self.mean[None][:0]])
+        return self.feature_batches(inputs, np.arange(len(inputs)), precision)
+
+    def embed(self, images: Any, precision: str | None = None) -> Tensor:
         "Features (n, D) of paths, bytes, PIL images, arrays or a `ConceptData`; of vectors, for a model of those."
-        return torch.cat(list(self._batches(images)))
+        return torch.cat(list(self._batches(images, precision)))
 
+# %% ../../nbs/api/models/concept_model.ipynb #4e2152a3
+Features = Tensor | np.ndarray  # (n, D), or (D,) for one
+
+
+def _rows(model: _Parts, features: Features) -> Tensor:
+    width = sum(branch.pool.n_features for branch in model.parts.branches)
+    if not isinstance(features, Tensor | np.ndarray) or features.shape[-1:] != (width,) or features.ndim > 2:
+        given = f"shape {tuple(features.shape)}" if hasattr(features, "shape") else f"a {type(features).__name__}"
+        raise InputError(f"Expected features of shape (n, {width}), not {given}. Make them with model.embed.")
+    rows = torch.atleast_2d(features if isinstance(features, Tensor) else torch.tensor(features)).cpu().double()
+    if not rows.isfinite().all():
+        raise InputError("Some features hold NaN or infinity. Leave those rows out.")
+    return rows
+
+# %% ../../nbs/api/models/concept_model.ipynb #dbbaab54
+def _like(rows: Tensor, given: Features) -> Tensor:
+    "A result in the type, place and rank of the features that were given."
+    rows = rows[0] if given.ndim == 1 and len(rows) == 1 else rows
+    if isinstance(given, Tensor) and given.is_floating_point():
+        return rows.to(given.dtype).to(given.device)
+    return rows if given.dtype == np.float64 else rows.float()
+
+# %% ../../nbs/api/models/concept_model.ipynb #4bed7ec3
+def _thresholds(model: _Parts, rate: float | None) -> dict[str, float]:
+    "For each concept with classes, the familiarity below which a row counts as unknown."
+    if rate is None:
+        return {}
+    names = [name for name, concept in model.concepts.items() if concept.categorical]
+    if not names:
+        raise InputError("--unknown flags new classes, and this model reads only numbers. Leave it out.")
+    usual = model.parts.record.get("familiar", {})
+    return {name: unknown_below(name, usual.get(name), rate) for name in names}
+
+# %% ../../nbs/api/models/concept_model.ipynb #f6ac13a7
+def _decoded(model: _Parts, features: Features, confidence: bool, thresholds: dict[str, float]) -> pd.DataFrame:
+    space, rows, columns = model.space, _rows(model, features).detach(), {}
+    for name, decoder in space.decoders.items():
+        z = space.coefficients(rows, name)
+        columns[name] = decoder.concept.decode(decoder.decode(z).numpy())
+        if confidence and decoder.concept.categorical and f"{name}_confidence" not in space.decoders:
+            columns[f"{name}_confidence"] = decoder.probabilities(z).amax(1).numpy()
+        if name in thresholds and f"{name}_unknown" not in space.decoders:
+            columns[f"{name}_unknown"] = (familiarity(decoder, z) < thresholds[name]).numpy()
+    return pd.DataFrame(columns)
+
+# %% ../../nbs/api/models/concept_model.ipynb #d5a05c37
+class _Reading(_Embedding):
     def coefficients(self, features: Features) -> dict[str, Tensor]:
         "Each concept's coefficients, (n, d)."
-        space, rows = self.space, self._rows(features)
+        space, rows = self.space, _rows(self, features)
         return {name: _like(space.coefficients(rows, name), features) for name in space.axes}
 
     def decode(self, features: Features, confidence: bool = False, unknown: float | None = None) -> pd.DataFrame:
         "A column of labels per concept. Classes can also get `NAME_confidence`, and at a rate `NAME_unknown`."
-        return self._decoded(features, confidence, self._thresholds(unknown))
+        return _decoded(self, features, confidence, _thresholds(self, unknown))
 
-    def _thresholds(self, rate: float | None) -> dict[str, float]:
-        "The familiarity below which a row's class counts as unknown."
-        names, usual = (
-            [name for name, c in self.concepts.items() if c.categorical],
-            self.parts.record.get("familiar", {}),
-        )
-        if rate is not None and not names:
-            raise InputError("--unknown flags new classes, and this model reads only numbers. Leave it out.")
-        return {} if rate is None else {name: unknown_below(name, usual.get(name), rate) for name in names}
-
-    def _decoded(self, features: Features, confidence: bool, thresholds: dict[str, float]) -> pd.DataFrame:
-        space, rows, columns = self.space, self._rows(features).detach(), {}
-        for name, decoder in space.decoders.items():
-            z = space.coefficients(rows, name)
-            columns[name] = decoder.concept.decode(decoder.decode(z).numpy())
-            if confidence and decoder.concept.categorical and f"{name}_confidence" not in space.decoders:
-                columns[f"{name}_confidence"] = decoder.probabilities(z).amax(1).numpy()
-            if name in thresholds and f"{name}_unknown" not in space.decoders:
-                columns[f"{name}_unknown"] = (familiarity(decoder, z) < thresholds[name]).numpy()
-        return pd.DataFrame(columns)
-
-    def predict(self, images: Any, confidence: bool = False, unknown: float | None = None) -> pd.DataFrame:
+    def predict(
+        self, images: Any, confidence: bool = False, unknown: float | None = None, precision: str | None = None
+    ) -> pd.DataFrame:
         "Embed, then decode."
-        thresholds = self._thresholds(unknown)
-        return pd.concat(
-            [self._decoded(batch, confidence, thresholds) for batch in self._batches(images)], ignore_index=True
-        )
+        thresholds = _thresholds(self, unknown)
+        tables = [_decoded(self, batch, confidence, thresholds) for batch in self._batches(images, precision)]
+        return pd.concat(tables, ignore_index=True)
 
-    def predict_proba(self, images: Any) -> dict[str, pd.DataFrame]:
+    def predict_proba(self, images: Any, precision: str | None = None) -> dict[str, pd.DataFrame]:
         "For each categorical concept, calibrated probabilities with a column per class."
-        z = self.coefficients(self.embed(images).double())
+        z = self.coefficients(self.embed(images, precision).double())
         return {
             name: pd.DataFrame(decoder.probabilities(z[name]).numpy(), columns=list(decoder.concept.classes))
             for name, decoder in self.parts.decoders.items()
             if decoder.concept.categorical
         }
 
-    def scored(self, data: ConceptData) -> Scored:
+# %% ../../nbs/api/models/concept_model.ipynb #e4642110
+class _Scoring(_Reading):
+    def scored(self, data: ConceptData, precision: str | None = None) -> Scored:
         if not isinstance(data, ConceptData):
             raise InputError(f"Scores need labels. Pass cg.read(table, {[c.spec for c in self.concepts.values()]}).")
-        return Scored.of(self.space, lambda rows: self.feature_batches(data.inputs, rows), data, self.parts.met.numpy())
+        batches = partial(self.feature_batches, data.inputs, precision=precision)
+        return Scored.of(self.space, batches, data, self.parts.met.numpy())
 
     def metrics_of(self, scored: Scored) -> dict[str, Any]:
         record = self.parts.record
-        told: dict[str, Any] = {
-            key: record[key] for key in ("selection", "invariances", "moved", "notes") if key in record
-        }
+        told = {key: record[key] for key in ("selection", "invariances", "moved", "notes") if key in record}
         return {**scored.metrics(record.get("cells"), record.get("scored_dims")), **told}
 
-    def evaluate(self, data: ConceptData) -> dict[str, Any]:
+    def evaluate(self, data: ConceptData, precision: str | None = None) -> dict[str, Any]:
         "Scores on the test rows; without a `split` column, on the rows that the model has never met."
-        return self.metrics_of(self.scored(data))
+        return self.metrics_of(self.scored(data, precision))
 
-    # Algebra
+# %% ../../nbs/api/models/concept_model.ipynb #bf3ea32c
+def _names(model: _Parts, concepts: str | Sequence[str]) -> list[str]:
+    names = [concepts] if isinstance(concepts, str) else list(dict.fromkeys(concepts))
+    for name in names or [""]:
+        if name not in model.concepts:
+            raise InputError(unknown("concept", name, model.concepts))
+    return names
 
+# %% ../../nbs/api/models/concept_model.ipynb #ad7de135
+def _by_concept(model: _Parts, given: Any) -> dict[str, Any]:
+    if not hasattr(given, "keys"):
+        raise InputError(f"Give a dict by concept, as in {{{next(iter(model.concepts))!r}: ...}}, not {given!r}.")
+    return {name: given[name] for name in _names(model, list(given.keys()))} if len(given.keys()) else {}
+
+# %% ../../nbs/api/models/concept_model.ipynb #f91cc1c2
+def _per_row(concept: Concept, given: Any, rows: Tensor) -> Tensor:
+    given = given.tolist() if hasattr(given, "tolist") else given
+    codes = torch.from_numpy(concept.encode(given if isinstance(given, list | tuple | range) else [given]))
+    if len(codes) != len(rows) and 1 not in (len(codes), len(rows)):
+        raise InputError(
+            f"There are {len(codes)} values of {concept.name!r} for {len(rows)} rows. Give one each, or one."
+        )
+    return codes
+
+# %% ../../nbs/api/models/concept_model.ipynb #ffb4a2f2
+def _pair(model: _Parts, first: Features, second: Features) -> tuple[Tensor, Tensor]:
+    rows, others = _rows(model, first), _rows(model, second)
+    if len(rows) != len(others) and 1 not in (len(rows), len(others)):
+        raise InputError(f"Can't pair {len(rows)} features with {len(others)}. Give equally many, or one.")
+    return rows, others
+
+# %% ../../nbs/api/models/concept_model.ipynb #6c934c80
+def _editable(model: _Parts) -> ConceptSpace:
+    if not model.parts.orthogonal:
+        warn("This model's axes aren't orthogonal, so an edit of one concept may move the others.")
+    return model.space
+
+# %% ../../nbs/api/models/concept_model.ipynb #ccd96e83
+def _check_range(concept: Concept, values: Tensor) -> None:
+    if (low := concept.low) is None or (high := concept.high) is None:
+        return
+    half = (high - low) / 2
+    reach = label_gap(values, torch.tensor(low + half, dtype=values.dtype), concept.period)
+    # A circle that is labeled all the way round still has a gap between its last label and its first.
+    if (outside := reach > half * (1 + 1e-4) + (concept.period or 0) / 8).any():
+        warn(f"{concept.name} = {values[outside][0]:g} is outside the trained range, {low:g} to {high:g}.")
+
+# %% ../../nbs/api/models/concept_model.ipynb #040b68eb
+class _Editing(_Parts):
     def edit(self, features: Features, labels: Mapping[str, Any]) -> Tensor:
         "Set concepts to labels: one for all rows, or one per row."
-        space, rows = self._editable(), self._rows(features)
-        for name, given in self._by_concept(labels).items():
-            codes = self._per_row(self.concepts[name], given, rows)
-            self._check_range(name, codes)
+        space, rows = _editable(self), _rows(self, features)
+        for name, given in _by_concept(self, labels).items():
+            codes = _per_row(self.concepts[name], given, rows)
+            _check_range(self.concepts[name], codes)
             rows = space.edit(rows, name, codes)
         return _like(rows, features)
 
     def shift(self, features: Features, amounts: Mapping[str, Any]) -> Tensor:
         "Add amounts to continuous or circular concepts, in their own units."
-        space, rows = self._editable(), self._rows(features)
-        for name, given in self._by_concept(amounts).items():
-            steps = self._per_row(Concept(name, "continuous"), 0 if self.concepts[name].categorical else given, rows)
-            rows = space.shift(rows.expand(max(len(rows), len(steps)), -1) if len(rows) else rows, name, steps)
-            self._check_range(name, space.decoders[name].decode(space.coefficients(rows, name)))
+        space, rows = _editable(self), _rows(self, features)
+        for name, given in _by_concept(self, amounts).items():
+            concept = self.concepts[name]
+            steps = _per_row(Concept(name, "continuous"), 0 if concept.categorical else given, rows)
+            rows = rows.expand(max(len(rows), len(steps)), -1) if len(rows) else rows
+            rows = space.shift(rows, name, steps)
+            _check_range(concept, space.decoders[name].decode(space.coefficients(rows, name)))
         return _like(rows, features)
 
+    def compose(self, labels: Mapping[str, Any] | pd.DataFrame) -> Tensor:
+        "Features from labels alone. A concept that is left out stays at its mean."
+        return self.edit(self.mean[None], labels)
+
+# %% ../../nbs/api/models/concept_model.ipynb #a7409428
+class _Combining(_Parts):
     def transfer(self, features: Features, source: Features, concepts: str | Sequence[str]) -> Tensor:
         "Take concepts from `source`'s features."
-        space, (rows, others) = self._editable(), self._pair(features, source)
-        for name in self._names(concepts):
+        space, (rows, others) = _editable(self), _pair(self, features, source)
+        for name in _names(self, concepts):
             rows = space.transfer(rows, name, others)
         return _like(rows, features)
 
@@ -228,24 +284,32 @@ class ConceptModel(nn.Module):
         "Set concepts' coefficients to zero, their mean."
         return self.transfer(features, self.space.mean, concepts)
 
+    def reconstruct(self, features: Features) -> Tensor:
+        "Keep only what the concepts' axes hold."
+        kept = self.transfer(self.space.mean, features, list(self.concepts))
+        return _like(_rows(self, kept), features)
+
     def add(self, first: Features, second: Features) -> Tensor:
         "μ + (first − μ) + (second − μ)."
-        rows, others = self._pair(first, second)
+        rows, others = _pair(self, first, second)
         return _like(rows + others - self.space.mean, first)
 
     def subtract(self, first: Features, second: Features) -> Tensor:
         "μ + (first − μ) − (second − μ)."
-        rows, others = self._pair(first, second)
+        rows, others = _pair(self, first, second)
         return _like(rows - others + self.space.mean, first)
 
-    def compose(self, labels: Mapping[str, Any] | pd.DataFrame) -> Tensor:
-        "Features from labels alone. A concept that is left out stays at its mean."
-        return self.edit(self.mean[None], labels)
+# %% ../../nbs/api/models/concept_model.ipynb #b93e6cb5
+def _nearest_table(queries: Tensor, gallery: Tensor, k: int, positions: np.ndarray) -> pd.DataFrame:
+    if not isinstance(k, int | np.integer) or k < 1 or not len(gallery):
+        raise InputError(f"A search needs k of at least 1 and a gallery, not k={k!r} and {len(gallery)} rows.")
+    distances, matches = nearest(queries, gallery, min(k, len(gallery)))
+    query, place = np.indices(matches.shape).reshape(2, -1)
+    found = {"match": positions[matches.flatten().numpy()], "distance": distances.flatten().numpy()}
+    return pd.DataFrame({"query": query, "rank": place + 1, **found})
 
-    def reconstruct(self, features: Features) -> Tensor:
-        "Keep only what the concepts' axes hold."
-        return _like(self._rows(self.transfer(self.space.mean, features, list(self.concepts))), features)
-
+# %% ../../nbs/api/models/concept_model.ipynb #a5aafd4c
+class _Searching(_Embedding):
     def search(
         self,
         queries: Features,
@@ -259,71 +323,50 @@ class ConceptModel(nn.Module):
         if isinstance(gallery, ConceptData):
             labels = gallery.labels if labels is None else labels
             gallery = self.embed(gallery)
-        space, rows = self.space, self._rows(gallery).detach()
+        space, rows = self.space, _rows(self, gallery).detach()
         kept = np.arange(len(rows)) if where is None else rows_where(where, labels, len(rows))
-        names = None if concepts is None else self._names(concepts)
+        names = None if concepts is None else _names(self, concepts)
         place_of = partial(item_coordinates, space) if names is None else partial(space.search_coordinates, names=names)
-        ours, theirs = place_of(self._rows(queries).detach()), place_of(rows[kept])
-        if not isinstance(k, int | np.integer) or k < 1 or not len(theirs):
-            raise InputError(f"A search needs k of at least 1 and a gallery, not k={k!r} and {len(theirs)} rows.")
-        distances, matches = nearest(ours, theirs, min(k, len(theirs)))
-        query, place = np.indices(matches.shape).reshape(2, -1)
-        found = {"match": kept[matches.flatten().numpy()], "distance": distances.flatten().numpy()}
-        return pd.DataFrame({"query": query, "rank": place + 1, **found})
+        return _nearest_table(place_of(_rows(self, queries).detach()), place_of(rows[kept]), k, kept)
 
-    def _rows(self, features: Features) -> Tensor:
-        width = sum(branch.pool.n_features for branch in self.parts.branches)
-        if not isinstance(features, Tensor | np.ndarray) or features.shape[-1:] != (width,) or features.ndim > 2:
-            given = f"shape {tuple(features.shape)}" if hasattr(features, "shape") else f"a {type(features).__name__}"
-            raise InputError(f"Expected features of shape (n, {width}), not {given}. Make them with model.embed.")
-        rows = torch.atleast_2d(features if isinstance(features, Tensor) else torch.tensor(features)).cpu().double()
-        if not rows.isfinite().all():
-            raise InputError("Some features hold NaN or infinity. Leave those rows out.")
-        return rows
+# %% ../../nbs/api/models/concept_model.ipynb #0a06b1ca
+def _finished(encoder: nn.Module, pool: OrthogonalPooling, data: ConceptData, size: int | None) -> ModelParts:
+    if set(pool.dims) != set(data.concepts):
+        raise InputError(f"The pool has {listing(pool.dims)}, but the data has {listing(data.concepts)}. Match them.")
+    size = size or (max(data.inputs.shape[1:]) if data.inputs.kind == "images" else None)
+    branch = Branch(make_encoder(copy.deepcopy(encoder), data.inputs, size), None, copy.deepcopy(pool))
+    branch.to(device_of(branch)).encoder.width()  # a first run, which explains its own failure
+    model = _Reading(ModelParts([branch], {}))
+    batches = partial(model.feature_batches, data.inputs)
+    branch.pool.refresh(batches(data.rows("train")))
+    decoders, record = fit_decoders(lambda rows: map(model.coefficients, batches(rows)), data)
+    met = torch.from_numpy(data.inputs.fingerprints[data.split != "test"])
+    return ModelParts([branch], decoders, record=record, met=met)
 
-    def _pair(self, first: Features, second: Features) -> tuple[Tensor, Tensor]:
-        rows, others = self._rows(first), self._rows(second)
-        if len(rows) != len(others) and 1 not in (len(rows), len(others)):
-            raise InputError(f"Can't pair {len(rows)} features with {len(others)}. Give equally many, or one.")
-        return rows, others
+# %% ../../nbs/api/models/concept_model.ipynb #6e607e04
+def _outline(model: _Parts) -> str:
+    lines = [f"ConceptModel of {model.preprocessing.input} {model.preprocessing.shape}"]
+    for branch in model.parts.branches:
+        lines.append(f"  {branch.encoder.recipe['name']}, {branch.pool.n_features} features")
+        for name, count in branch.pool.dims.items():
+            if concept := model.concepts.get(name):
+                lines.append(f"    {name}: {concept.describe()}; {count} {'axis' if count == 1 else 'axes'}")
+    return "\n".join(lines)
 
-    def _names(self, concepts: str | Sequence[str]) -> list[str]:
-        names = [concepts] if isinstance(concepts, str) else list(dict.fromkeys(concepts))
-        for name in names or [""]:
-            if name not in self.concepts:
-                raise InputError(unknown("concept", name, self.concepts))
-        return names
+# %% ../../nbs/api/models/concept_model.ipynb #36585447
+class ConceptModel(_Scoring, _Editing, _Combining, _Searching):
+    "An encoder in whose features each concept has its own axes."
 
-    def _by_concept(self, given: Any) -> dict[str, Any]:
-        if not hasattr(given, "keys"):
-            raise InputError(f"Give a dict by concept, as in {{{next(iter(self.concepts))!r}: ...}}, not {given!r}.")
-        return {name: given[name] for name in self._names(list(given.keys()))} if len(given.keys()) else {}
-
-    def _per_row(self, concept: Concept, given: Any, rows: Tensor) -> Tensor:
-        given = given.tolist() if hasattr(given, "tolist") else given
-        codes = torch.from_numpy(concept.encode(given if isinstance(given, list | tuple | range) else [given]))
-        if len(codes) != len(rows) and 1 not in (len(codes), len(rows)):
-            raise InputError(
-                f"There are {len(codes)} values of {concept.name!r} for {len(rows)} rows. Give one each, or one."
-            )
-        return codes
-
-    def _editable(self) -> ConceptSpace:
-        if not self.parts.orthogonal:
-            warn("This model's axes aren't orthogonal, so an edit of one concept may move the others.")
-        return self.space
-
-    def _check_range(self, name: str, values: Tensor) -> None:
-        concept = self.concepts[name]
-        if concept.low is None or concept.high is None:
-            return
-        half = (concept.high - concept.low) / 2
-        reach = label_gap(values, torch.tensor(concept.low + half, dtype=values.dtype), concept.period)
-        # A circle that is labeled all the way round still has a gap between its last label and its first.
-        if (outside := reach > half * (1 + 1e-4) + (concept.period or 0) / 8).any():
-            warn(f"{name} = {values[outside][0]:g} is outside the trained range, {concept.low:g} to {concept.high:g}.")
-
-    # Keeping and growing
+    @classmethod
+    def from_parts(
+        cls,
+        encoder: nn.Module,  # takes pixels from 0 to 1, or the data's own tensors
+        pool: OrthogonalPooling,
+        data: ConceptData,
+        size: int | None = None,  # the images' longer side, if the encoder didn't see them at their own size
+    ) -> "ConceptModel":
+        "Finish a plain PyTorch loop: refresh once more, then fit the decoders. The parts are copied."
+        return cls(_finished(encoder, pool, data, size))
 
     def save(self, folder: "str | os.PathLike[str]", overwrite: bool = False) -> None:
         "Write `model.safetensors` and `model.json`, atomically."
@@ -344,22 +387,9 @@ class ConceptModel(nn.Module):
         return SUPPLIED["model_display"](self)
 
     def __repr__(self) -> str:
-        lines = [f"ConceptModel of {self.preprocessing.input} {self.preprocessing.shape}"]
-        for branch in self.parts.branches:
-            lines.append(f"  {branch.encoder.recipe['name']}, {branch.pool.n_features} features")
-            known = [(self.concepts[name], count) for name, count in branch.pool.dims.items() if name in self.concepts]
-            lines += [f"    {c.name}: {c.describe()}; {count} {'axis' if count == 1 else 'axes'}" for c, count in known]
-        return "\n".join(lines)
+        return _outline(self)
 
-
-def _like(rows: Tensor, given: Features) -> Tensor:
-    "A result in the type, place and rank of the features that were given."
-    rows = rows[0] if given.ndim == 1 and len(rows) == 1 else rows
-    if isinstance(given, Tensor) and given.is_floating_point():
-        return rows.to(given.dtype).to(given.device)
-    return rows if given.dtype == np.float64 else rows.float()
-
-
+# %% ../../nbs/api/models/concept_model.ipynb #1d36ef82
 def load(
     folder: "str | os.PathLike[str]",
     device: Any = "auto",

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['describe_branch', 'ModelEncoder']
 
-# %% ../../nbs/api/models/stacked.ipynb #e1f18f45
-from collections.abc import Sequence
+# %% ../../nbs/api/models/stacked.ipynb #cebe36f4
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from .branch import Branch
+from .branch import Branch, quickened_branches
 from .encoders.encoder import Encoder
 
 # %% ../../nbs/api/models/stacked.ipynb #c26da81f
@@ -28,7 +28,7 @@ def describe_branch(branch: Branch) -> dict[str, Any]:
         "align": branch.pool.align,
     }
 
-# %% ../../nbs/api/models/stacked.ipynb #9f941a71
+# %% ../../nbs/api/models/stacked.ipynb #1b878d9e
 class ModelEncoder(Encoder):
     "Gives the branches' joined features."
 
@@ -41,3 +41,14 @@ class ModelEncoder(Encoder):
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.cat([branch(x) for branch in self.network], 1)
+
+    @property
+    def pretrained(self) -> bool:
+        return any(branch.encoder.pretrained for branch in self._branches)
+
+    def quickened(self) -> Callable[[Tensor], Tensor]:
+        return quickened_branches(self._branches)
+
+    @property
+    def _branches(self) -> list[Branch]:
+        return [branch for branch in self.network if isinstance(branch, Branch)]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['shuffled_in_runs', 'balanced_draw', 'Batches']
 
-# %% ../../nbs/api/training/batches.ipynb #d8c22c66
+# %% ../../nbs/api/training/batches.ipynb #cfc4e692
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -15,7 +15,9 @@ from torch import Tensor
 
 from ..data.augment import on_device
 from ..data.inputs.base import Reader, chunks
+from ..data.inputs.feeding.ahead import read_ahead
 from ..data.sampling import seeded
+from ..processes import own_share, process_count, rank
 from ..progress import track
 
 # %% ../../nbs/api/training/batches.ipynb #c512316e
@@ -34,11 +36,36 @@ def balanced_draw(classes: np.ndarray, random: np.random.Generator) -> np.ndarra
     turns, which = np.arange(len(labeled)) // len(starts), np.arange(len(labeled)) % len(starts)
     return np.append(order[starts[which] + turns % counts[which]], np.flatnonzero(np.isnan(classes)))
 
-# %% ../../nbs/api/training/batches.ipynb #7de88c8c
-@dataclass
-class Batches:
-    "A loader that fastai can use."
+# %% ../../nbs/api/training/batches.ipynb #d925d6f9
+def _epoch_order(loader: "Batches", random: np.random.Generator) -> np.ndarray:
+    rows, size = loader.rows, loader.bs
+    if loader.crowded is not None:
+        classes = loader.codes[:, loader.crowded]
+        rows = rows[balanced_draw(classes[rows], random)] if loader.balanced else rows
+        return rows[shuffled_in_runs(classes[rows], min(4, size // 2), random)]
+    known = ~np.isnan(loader.codes[rows])
+    scarce = known.mean(0) * size < 8
+    keys = known[:, scarce] @ 2.0 ** np.arange(scarce.sum())
+    return rows[shuffled_in_runs(keys, min(8, size // 2) if scarce.any() else 1, random)]
 
+# %% ../../nbs/api/training/batches.ipynb #cb104051
+def _read(loader: "Batches", batches: list[np.ndarray]) -> Iterator[tuple[Tensor, np.ndarray]]:
+    "Each batch's inputs and codes."
+    key = loader.seed or 0, loader.epoch
+    shares = [loader.share(len(rows)) or slice(None) for rows in batches]
+    if loader.redraw:
+        for step, (rows, share) in enumerate(zip(batches, shares)):
+            with seeded(*key, step):
+                inputs, codes = loader.redraw(rows)
+            yield inputs[share], codes
+        return
+    own_rows = [rows[share] for rows, share in zip(batches, shares)]
+    stream = read_ahead(loader.reader, own_rows, (*key, rank()) if loader.shared else key)
+    yield from zip(stream, (loader.codes[rows] for rows in batches))
+
+# %% ../../nbs/api/training/batches.ipynb #c9308454
+@dataclass
+class _Choices:
     reader: Reader
     codes: np.ndarray  # of all rows
     rows: np.ndarray
@@ -51,40 +78,38 @@ class Batches:
     epoch: int = 0
     device: torch.device = torch.device("cpu")
     n_inp: int = 1
+    shared: bool = False  # among several processes
+
+# %% ../../nbs/api/training/batches.ipynb #7032bd0d
+class Batches(_Choices):
+    "A loader that fastai can use."
 
     def __len__(self) -> int:
-        # Training drops the remainder, another each epoch: a short batch upsets batch norm and the losses.
-        trained = len(self.rows[: self.most_rows])
-        return -(-len(self.rows) // self.bs) if self.seed is None else max(1, trained // self.bs)
+        if self.seed is None:
+            return -(-len(self.rows) // self.bs)
+        return max(1, len(self.rows[: self.most_rows]) // self.bs)
 
     def order(self) -> np.ndarray:
-        if self.seed is None:
-            return self.rows
-        random, rows = np.random.default_rng([self.seed, self.epoch]), self.rows
-        if self.crowded is not None:
-            rows = rows[balanced_draw(self.codes[rows, self.crowded], random)] if self.balanced else rows
-            return rows[shuffled_in_runs(self.codes[rows, self.crowded], min(4, self.bs // 2), random)]
-        known = ~np.isnan(self.codes[rows])
-        scarce = known.mean(0) * self.bs < 8
-        keys = known[:, scarce] @ 2.0 ** np.arange(scarce.sum())
-        return rows[shuffled_in_runs(keys, min(8, self.bs // 2) if scarce.any() else 1, random)]
+        return self.rows if self.seed is None else _epoch_order(self, np.random.default_rng([self.seed, self.epoch]))
 
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    def share(self, count: int) -> slice | None:
+        "Which of a batch's `count` rows this process reads, unless it reads all."
+        return own_share(count) if self.shared and count >= process_count() else None
+
+    def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
         label_type = torch.float32 if self.device.type == "mps" else torch.float64
-        batches = list(enumerate(chunks(self.order(), self.bs)[: len(self)]))
-        for step, rows in track(batches, "Validating" if self.seed is None else f"Epoch {self.epoch + 1}"):
-            with seeded(self.seed or 0, self.epoch, step):
-                inputs, labels = self.redraw(rows) if self.redraw else (self.reader(rows), self.codes[rows])
-            parts = inputs, torch.from_numpy(labels).to(label_type), torch.from_numpy(rows)
-            inputs, codes, places = (on_device(part, self.device) for part in parts)
-            yield inputs, codes, places
+        batches = chunks(self.order(), self.bs)[: len(self)]
+        title = "Validating" if self.seed is None else f"Epoch {self.epoch + 1}"
+        for (inputs, codes), rows in zip(_read(self, batches), track(batches, title), strict=True):
+            parts = inputs, torch.from_numpy(codes).to(label_type), torch.from_numpy(rows)
+            yield tuple(on_device(part, self.device) for part in parts)
 
     def to(self, device: torch.device) -> None:
         self.device = torch.device(device)
 
-    def one_batch(self) -> tuple[Tensor, Tensor, Tensor]:
+    def one_batch(self) -> tuple[Tensor, ...]:
         return next(iter(self))
 
     def new(self, **_: object) -> "Batches":
         "All rows in order, as `Learner.get_preds` asks for."
-        return replace(self, seed=None, redraw=None)
+        return replace(self, seed=None, redraw=None, shared=False)

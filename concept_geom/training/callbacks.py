@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['Steps', 'BatchViews', 'ShareBatches', 'FiniteLoss']
 
-# %% ../../nbs/api/training/callbacks.ipynb #162b4db6
+# %% ../../nbs/api/training/callbacks.ipynb #fe66bc66
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,15 +20,43 @@ from torch import Tensor
 from ..data.augment import Step, augment, is_early
 from ..data.sampling import seeded
 from ..errors import TrainingError
-from ..processes import rank
+from ..processes import own_share, rank
 from .distributed import spread
 from .refresh import in_lr_find
 from .separate.moves import Move
 
-# %% ../../nbs/api/training/callbacks.ipynb #9b41cf98
+# %% ../../nbs/api/training/callbacks.ipynb #b1784481
 Steps = Sequence[Step | Callable[[Tensor], Tensor]]
+_Moved = list[list[tuple[str, Tensor]]]  # for each branch, transforms with their amounts
 
 
+def _drawn_moves(
+    moves: Mapping[str, Sequence[Move]], branches: int, codes: Tensor, rows: Tensor, share: slice
+) -> tuple[Tensor, _Moved]:
+    "All rows' labels after the moves, and the transforms for a `share` of the rows."
+    codes, moved = codes.clone(), _Moved([] for _ in range(branches))
+    for column, (name, own) in enumerate(moves.items()):
+        for move in own:
+            amounts, changes = move.draw(rows)
+            moved[column].append((move.transform, amounts[share]))
+            codes[:, column] += changes * (move.concept == name)
+    return codes, moved
+
+# %% ../../nbs/api/training/callbacks.ipynb #0e398c94
+def _augmented(views: "BatchViews", x: Tensor, codes: Tensor, rows: Tensor) -> tuple[Tensor, ...]:
+    "Each branch's view, then the codes and the rows. A second view of each image makes all of them twice as long."
+    learn, sliced = views.learn, len(x) < len(rows)
+    early = is_early(learn.epoch, learn.n_epoch, len(learn.dls.train.rows))
+    key, share, batches = (views.seed, views.done, learn.iter, 1), own_share(len(rows)) if sliced else slice(None), []
+    with seeded(*key):
+        for number, by_branch in enumerate(views.by_view):
+            new_codes, moved = _drawn_moves(views.moves, len(by_branch), codes, rows, share)
+            with seeded(*key, number + 1, rank()) if sliced else nullcontext():
+                augmented = [augment(x, steps, early, first) for steps, first in zip(by_branch, moved)]
+            batches.append((*augmented, new_codes, rows))
+    return batches[0] if len(batches) == 1 else tuple(map(torch.cat, zip(*batches)))
+
+# %% ../../nbs/api/training/callbacks.ipynb #f61c2866
 class BatchViews(Callback):
     "Numbers the epochs, and gives each branch its own augmented view of a training batch."
 
@@ -39,12 +69,8 @@ class BatchViews(Callback):
         moves: Mapping[str, Sequence[Move]],  # by concept, where each has a branch
         clean_steps: Sequence[Steps] = (),  # by branch, for a first view of each image, if there are to be two
     ) -> None:
-        self.seed, self.by_view, self.moves, self.done = (
-            seed,
-            [clean_steps, steps] if clean_steps else [steps],
-            moves,
-            0,
-        )
+        self.seed, self.moves, self.done = seed, moves, 0
+        self.by_view = [clean_steps, steps] if clean_steps else [steps]
 
     def before_train(self) -> None:
         self.learn.dls.train.epoch = self.done
@@ -52,27 +78,9 @@ class BatchViews(Callback):
         torch.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))  # for dropout
 
     def before_batch(self) -> None:
-        if not self.learn.training:
-            return
-        (x,), (codes, rows) = self.learn.xb, self.learn.yb
-        early, batches = is_early(self.learn.epoch, self.learn.n_epoch, len(self.learn.dls.train.rows)), []
-        with seeded(self.seed, self.done, self.learn.iter, 1):
-            for by_branch in self.by_view:
-                new_codes, moved = self._moved(codes, rows)
-                views = [augment(x, steps, early, first) for steps, first in zip(by_branch, moved)]
-                batches.append((*views, new_codes, rows))
-        joined = batches[0] if len(batches) == 1 else tuple(map(torch.cat, zip(*batches)))
-        self.learn.xb, self.learn.yb = joined[:-2], joined[-2:]
-
-    def _moved(self, codes: Tensor, rows: Tensor) -> tuple[Tensor, list[list[tuple[str, Tensor]]]]:
-        "The labels after the moves, and each branch's transforms with their amounts."
-        codes, moved = codes.clone(), [list[tuple[str, Tensor]]() for _ in self.by_view[0]]
-        for column, (name, moves) in enumerate(self.moves.items()):
-            for move in moves:
-                amounts, changes = move.draw(rows)
-                moved[column].append((move.transform, amounts))
-                codes[:, column] += changes * (move.concept == name)
-        return codes, moved
+        if self.learn.training:
+            batch = _augmented(self, *self.learn.xb, *self.learn.yb)
+            self.learn.xb, self.learn.yb = batch[:-2], batch[-2:]
 
     def after_train(self) -> None:
         self.done += not in_lr_find(self.learn)
@@ -83,7 +91,7 @@ class BatchViews(Callback):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.done = state["done"]
 
-# %% ../../nbs/api/training/callbacks.ipynb #b68d397d
+# %% ../../nbs/api/training/callbacks.ipynb #b8fd9a08
 class ShareBatches(Callback):
     "While fitting, shares each batch out among the processes that torchrun started."
 
@@ -92,10 +100,21 @@ class ShareBatches(Callback):
     def before_fit(self) -> None:
         network = self.learn.model
         some_unused = network.branches[0].encoder.recipe["type"] in ("custom", "hf")
-        network.shared_out = spread(network.trained_parts(), network.joined_outputs, some_unused)
+        self.encode = spread(network.trained_parts(), network.joined_outputs, some_unused)
+        self._share(True)
+
+    def before_batch(self) -> None:
+        own, count = len(self.learn.xb[0]), len(self.learn.yb[0])
+        self.learn.model.shared_out = partial(self.encode, count=count if own < count else None)
 
     def after_fit(self) -> None:
         self.learn.model.shared_out = None
+        del self.encode
+        self._share(False)
+
+    def _share(self, shared: bool) -> None:
+        for loader in self.learn.dls.loaders:
+            loader.shared = shared
 
 # %% ../../nbs/api/training/callbacks.ipynb #5ff05743
 class FiniteLoss(Callback):

@@ -83,15 +83,22 @@ class _Encoding(nn.Module):
     def forward(self, *views: Tensor) -> Tensor:
         return self.encode(*views)
 
-# %% ../../nbs/api/training/distributed.ipynb #91c1d388
+# %% ../../nbs/api/training/distributed.ipynb #5cb7532c
+def _gathered_views(own: Tensor, count: int) -> Tensor:
+    share = own_share(count)
+    by_row = own.unflatten(0, (-1, share.stop - share.start)).transpose(0, 1)
+    return gathered(by_row, count).transpose(0, 1).flatten(0, 1)
+
+# %% ../../nbs/api/training/distributed.ipynb #c4ad03cc
 def spread(trained: list[nn.Module], encode: Callable[..., Tensor], some_unused: bool) -> Callable[..., Tensor]:
     "`encode`, with each batch shared out among the processes. `trained` holds the weights that it uses."
     parallel = DistributedDataParallel(_Encoding(trained, encode), find_unused_parameters=some_unused)
 
-    def encode_shared(*views: Tensor) -> Tensor:
-        if (count := len(views[0])) < process_count():  # the last rows of a validation
-            return from_each(encode(*views))[0]
-        shares = [view[own_share(count)] for view in views]
-        return gathered((parallel if torch.is_grad_enabled() else encode)(*shares), count)
+    def encode_shared(*views: Tensor, count: int | None = None) -> Tensor:
+        if count is None:
+            if (count := len(views[0])) < process_count():  # the last rows of a validation
+                return from_each(encode(*views))[0]
+            views = tuple(view[own_share(count)] for view in views)
+        return _gathered_views((parallel if torch.is_grad_enabled() else encode)(*views), count)
 
     return encode_shared

@@ -6,12 +6,12 @@
 __all__ = ['PixelRange', 'IMAGE_SUFFIXES', 'Preprocessing', 'open_image', 'file_bytes', 'extent', 'range_in_use', 'as_uint8',
            'as_shown', 'load_pixels']
 
-# %% ../../../nbs/api/data/inputs/pixels.ipynb #b393872c
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #fa9ef48c
 import io
 import math
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +20,10 @@ import torch
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ..tables import names
-from ...errors import InputError
+from ...errors import InputError, unknown
 from ...limits import check_limit
 
-# %% ../../../nbs/api/data/inputs/pixels.ipynb #739080fb
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #50971486
 PixelRange = tuple[int, int]  # the values that show as black and as white
 
 
@@ -48,9 +48,11 @@ class Preprocessing:
         resizing = self.resize, self.crop_fraction, self.interpolation, self.centering
         return self.input, self.shape, *resizing, self.pixel_range, self.precision
 
-    def to_dict(self) -> dict[str, Any]:
-        "How an image is prepared, for JSON. The precision says only how carefully."
-        return {name: value for name, value in vars(self).items() if name != "precision"}
+    def at(self, precision: str | None) -> "Preprocessing":
+        "The same at another precision. None keeps this one."
+        if precision not in (None, "auto", "float32"):
+            raise InputError(unknown("precision", precision, ["auto", "float32"]))
+        return replace(self, precision=precision or self.precision)
 
 # %% ../../../nbs/api/data/inputs/pixels.ipynb #d83c01db
 # Pillow's EPS reader runs Ghostscript, which a data set's files shouldn't be able to start.

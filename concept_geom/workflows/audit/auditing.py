@@ -34,7 +34,7 @@ from .predictions.grading import describe_grade, grade
 from .predictions.reading import Predictions, read_predictions
 from .result import Audit
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #280330d5
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #b8b05e59
 @dataclass(frozen=True)
 class Request:
     "What to audit on the data: the keywords of `cg.audit`."
@@ -48,11 +48,13 @@ class Request:
     seed: int = 0
     size: int | None = None
     device: Any = "auto"
+    precision: str | None = None
 
     def __post_init__(self) -> None:
         if self.seen_per_value is not None and self.holdout is not None:
             raise InputError("--seen-per-value and --holdout each choose the unseen cells. Give one.")
-        Settings(seed=self.seed, seen_per_value=self.seen_per_value, size=self.size)  # checks the three numbers
+        checked = {"seed": self.seed, "seen_per_value": self.seen_per_value, "size": self.size}
+        Settings.of(**checked, precision=self.precision or "auto")
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #3fc8cb45
 def encoder_names(encoders: Any) -> dict[str, Any]:
@@ -93,12 +95,13 @@ def _training_rows(data: ConceptData, grid: Grid, predictions: Predictions | Non
         return training
     return np.ones(len(grid.rows), bool)
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #26469136
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #8097f8d3
 def _scored(question: Question, encoders: dict[str, Any], request: Request, ranked: Any) -> dict[str, Findings]:
     "Each encoder's findings. `ranked` lists the pairs of concepts, the most dependent first."
     if encoders:
         question.roles(question.whole)  # refuses a bad choice of cells
-    embeddings = {name: embedded(own, question.data, request.size, request.device) for name, own in encoders.items()}
+    how = request.size, request.device, request.precision
+    embeddings = {name: embedded(own, question.data, *how) for name, own in encoders.items()}
     made_with = [own.met for own in embeddings.values() if own.met is not None]
     met = np.any(made_with, axis=0) if made_with else None
     findings = {}
@@ -119,14 +122,14 @@ def _graded(predictions: Predictions, data: ConceptData) -> tuple[dict[str, Any]
         weak |= bool(took_shortcut or worse_on_unseen)
     return graded, lines, weak
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #948c12b7
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #3c647801
 def _repair(request: Request, origin: Origin, data: ConceptData, encoder: Any) -> str:
     saved = isinstance(encoder, str | os.PathLike) and os.path.exists(os.path.join(encoder, "model.json"))
     trained = saved or isinstance(encoder, ConceptModel)
     if encoder is None and data.inputs.kind == "rows":  # there is nothing to repair on yet
         origin = replace(origin, options=replace(origin.options, embeddings="FEATURES.npy"))
     choices = {"model" if trained else "encoder": encoder, "size": request.size, "target": request.target}
-    return repair_call(origin, data, **choices)
+    return repair_call(origin, data, **choices, precision=request.precision)
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #113dbc5b
 def _ending(command: str | None) -> list[str]:
@@ -213,7 +216,7 @@ def run_audit(data: ConceptData, request: Request, origin: Origin) -> Audit:
     report.summary.update(dependence=pairs, **conclusion)
     return report
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #86dae479
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #6f865bf5
 def audit(
     features: Any = None,  # (n, D) as an array, a tensor or a file; with `encoder`, images; or what `cg.read` returns
     labels: Any = None,  # a DataFrame or a table's path
@@ -228,10 +231,11 @@ def audit(
     seed: int = 0,
     size: int | None = None,
     device: Any = "auto",
+    precision: str | None = None,  # float32 for exact features; by default auto, or a trained model's own
     **options: Any,  # as for `cg.read`
 ) -> Audit:
     "Find where a model's predictions fail, and how features do on combinations of labels that they never saw."
-    request = Request(encoder, predictions, target, seen_per_value, holdout, exclude, seed, size, device)
+    request = Request(encoder, predictions, target, seen_per_value, holdout, exclude, seed, size, device, precision)
     if isinstance(features, ConceptData):
         if labels is not None or concepts is not None or options:
             raise InputError("What cg.read returns has its labels already. Give concepts and options to cg.read.")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['known_specs', 'asks_for_classes', 'add_classes']
 
-# %% ../../../nbs/api/workflows/repair/growing.ipynb #dad38783
+# %% ../../../nbs/api/workflows/repair/growing.ipynb #f14e432f
 import copy
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -23,7 +23,7 @@ from ...geometry.repair.rule import Examples, refit
 from ...limits import check_limit
 from ...models.branch import Branch
 from ...models.concept_model import ConceptModel
-from ...models.encoders.features import batch_rows, device_of, feature_batches
+from ...models.encoders.features import computed_features, device_of
 from ...models.repaired import RepairHead, plain_decoder
 from ...progress import say
 from .fitting import centered_pool, finished_head
@@ -181,7 +181,7 @@ def _grown_branch(
     z = branch.pool(features if branch.head is None else branch.head(features).detach())
     return branch, {name: _with_more_classes(decoders[name], concepts[name], z[name], codes[name]) for name in names}
 
-# %% ../../../nbs/api/workflows/repair/growing.ipynb #38f20bcf
+# %% ../../../nbs/api/workflows/repair/growing.ipynb #0e59074a
 def add_classes(model: ConceptModel, data: ConceptData) -> ConceptModel:
     "A new model that also knows the classes that `data` has and `model` lacks."
     data = data if data.given_split is None else data.subset(np.isin(data.given_split, ["train", "valid"]))
@@ -192,8 +192,8 @@ def add_classes(model: ConceptModel, data: ConceptData) -> ConceptModel:
     branches, decoders = list(parts.branches), dict(parts.decoders)
     for place, branch in enumerate(branches):
         if names := [name for name in branch.pool.dims if name in added]:
-            reader, size = data.inputs.reader(model.preprocessing), batch_rows(model.preprocessing, device)
-            features = torch.cat(list(feature_batches(branch.encoder, reader, np.arange(len(data)), size))).cpu()
+            batches = computed_features(branch.encoder, model.preprocessing, data.inputs, np.arange(len(data)))
+            features = torch.cat(list(batches))
             branches[place], fitted = _grown_branch(branch.cpu(), decoders, concepts, names, features, codes)
             decoders |= fitted
 

@@ -49,17 +49,18 @@ def _opened(given: Any, kind: str, options: ReadOptions) -> Any:
         raise InputError(f"{given} holds vectors, but the labeled rows are images. Give --unlabeled images too.")
     return _without_test_rows(read_unlabeled([str(given)], options))
 
-# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #fcc32d84
+# %% ../../../nbs/api/workflows/repair/unlabeled.ipynb #f2b8875f
 def open_pool(given: Any, like: Inputs, options: ReadOptions | None = None) -> Inputs:
     "A folder, a table, a file of vectors, or Python objects, as inputs of the same kind as `like`."
     options = replace(options or ReadOptions(), embeddings=None, rows=None, root=None)
-    pool = as_inputs(_opened(given, like.kind, options), Preprocessing(like.kind, like.shape))
+    opened = _opened(given, like.kind, options)
+    pool = as_inputs(opened, Preprocessing(like.kind, like.shape))
     if len(pool) and (pool.kind != like.kind or (pool.kind != "images" and pool.shape != like.shape)):
         raise InputError(
             f"The unlabeled rows are {pool.kind} of shape {pool.shape}, and the labeled ones {like.kind} of shape "
             f"{like.shape}. Prepare both in the same way."
         )
-    if faults := describe_faults(pool):
+    if opened is given and (faults := describe_faults(pool)):  # what was opened here has been checked
         raise InputError(bullets("Some unlabeled rows can't be used. Leave them out:", list(faults.values())))
     return pool
 

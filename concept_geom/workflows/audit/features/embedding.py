@@ -6,10 +6,10 @@
 __all__ = ['ALL_PAIRS', 'CHOSEN_PAIRS', 'BRIEF_ROWS', 'PAIR_EFFORT', 'Embedding', 'embedded', 'Question', 'audit_embedding',
            'describe_features']
 
-# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #0421b64e
+# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #1a61b15c
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from typing import Any
 
@@ -32,37 +32,44 @@ from .grid_features import GridFeatures
 from .rounds import paced
 from .scores import Findings, Scorer, decodability, geometry, score_grid
 
-# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #c23a1f79
+# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #42269dd0
 @dataclass(frozen=True)
 class Embedding:
     vectors: Vectors
     blocks: Sequence[int] | None = None  # the widths of an encoder's depths
     met: np.ndarray | None = None  # for a trained model, a mask of the rows that made it
 
+# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #fd571167
+def _by_model(model: ConceptModel, data: ConceptData, precision: str | None) -> Embedding:
+    met = np.isin(data.inputs.fingerprints, model.parts.met.numpy())
+    scorable = met[data.given_split == "test"] if np.any(data.given_split == "test") else met
+    if scorable.all():
+        raise InputError("The model was made with every row that could be scored. Give a table that has new rows.")
+    compute = partial(model.feature_batches, data.inputs, precision=precision)
+    vectors = cached_features(model, model.preprocessing.at(precision), data.inputs, compute)
+    return Embedding(vectors, met=met if met.any() else None)
 
-def embedded(encoder: Any, data: ConceptData, size: int | None, device: Any) -> Embedding:
+# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #c1ffe9d7
+def embedded(encoder: Any, data: ConceptData, size: int | None, device: Any, precision: str | None = None) -> Embedding:
     "The data's features by `encoder`; None stands for the embeddings that were given."
     if encoder is None:
         if data.inputs.kind != "vectors":
             raise InputError("An audit needs features or predictions. Give --embeddings, --encoder or --predictions.")
         if isinstance(data.inputs, Vectors):
             return Embedding(data.inputs)
-    source = feature_source("auto" if encoder is None else encoder, data.inputs, size, device)
-    if not isinstance(source, ConceptModel):
-        deep = at_depths(source)
-        return Embedding(cached_features(deep, deep.preprocessing, data.inputs), deep.blocks)
-    met = np.isin(data.inputs.fingerprints, source.parts.met.numpy())
-    if met[data.given_split == "test"].all() if np.any(data.given_split == "test") else met.all():
-        raise InputError("The model was made with every row that could be scored. Give a table that has new rows.")
-    return Embedding(cached_features(source, source.preprocessing, data.inputs), met=met if met.any() else None)
+    source = feature_source("auto" if encoder is None else encoder, data.inputs, size, device, precision)
+    if isinstance(source, ConceptModel):
+        return _by_model(source, data, precision)
+    deep = at_depths(source)
+    return Embedding(cached_features(deep, deep.preprocessing, data.inputs), deep.blocks)
 
-# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #9dc4309e
+# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #d1afa441
 def _table_of(given: Any, names: Sequence[str]) -> Table | None:
     if given is None:
         return None
     return read_table(pd.DataFrame(given) if isinstance(given, list | Mapping) else given, names)
 
-
+# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #f39a5e47
 def _cells_for(table: Table | None, grid: Grid, names: Sequence[str]) -> np.ndarray | None:
     if table is None:
         return None
@@ -72,7 +79,7 @@ def _cells_for(table: Table | None, grid: Grid, names: Sequence[str]) -> np.ndar
     table = replace(table, frame=table.frame.drop(columns=[table.find(name) for name in others]))
     return listed if len(listed := listed_cells(table, grid.levels)) else None
 
-# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #f3010243
+# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #009cb372
 @dataclass(frozen=True)
 class Question:
     "Which cells to hold out and to leave aside, for any subset of the concepts."
@@ -92,7 +99,9 @@ class Question:
         return _cells_for(self._tables[1], grid, self.whole.names)
 
     def roles(self, grid: Grid, met: np.ndarray | None = None) -> Roles:
-        per_value = self.per_value and (self.per_value if grid is self.whole else min(self.per_value, *grid.sizes))
+        per_value = self.per_value
+        if per_value and grid is not self.whole:
+            per_value = min(per_value, *grid.sizes)
         listed = _cells_for(self._tables[0], grid, self.whole.names)
         roles = assign_roles(grid, self.data, per_value, listed, self.seed, met)
         if grid is self.whole and not roles.fit.any():
@@ -101,7 +110,7 @@ class Question:
             raise InputError(f"--seen-per-value {per_value} leaves no cell unseen. Give a smaller number.")
         return roles
 
-# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #2a8bb5d5
+# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #df12bef3
 ALL_PAIRS, CHOSEN_PAIRS = 6, 3  # up to four concepts every pair is audited in full; beyond, only so many
 BRIEF_ROWS = 1000  # for each of the other pairs: an accuracy to three points
 PAIR_EFFORT = 0.25  # of the whole audit's samples
@@ -113,14 +122,16 @@ def _by_pair(question: Question, embedding: Embedding, met: Any, ranked: list[li
     say(f"Auditing {len(ranked):,} pairs of concepts")
     sample = sample_of(np.ones(len(whole.rows), bool), BRIEF_ROWS, question.seed)
     for pair in paced(list(combinations(range(len(whole.names)), 2)), "pairs"):
-        brief = (names := [whole.names[k] for k in pair]) not in in_full
+        names = [whole.names[k] for k in pair]
+        brief = names not in in_full
         grid = whole.part(pair, sample) if brief else Grid.of(data, names)
         if (roles := question.roles(grid, met)).fit.any():
             features = GridFeatures(grid, embedding.vectors, question.seed, PAIR_EFFORT, embedding.blocks)
-            results[" × ".join(names)] = score_grid(features, roles, data.groups, question.excluded(grid), brief).result
+            found = score_grid(features, roles, data.groups, question.excluded(grid), brief)
+            results[" × ".join(names)] = found.result
     return results
 
-# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #60952c66
+# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #c43270e9
 def _notes(found: Findings, per_value: int | None) -> list[str]:
     grid, roles, rows = found.grid, found.roles, found.result["rows"]
     pair, rounds = " and ".join(map(repr, grid.names[:2])), found.result["holdout"]["rounds"]
@@ -141,13 +152,14 @@ def _notes(found: Findings, per_value: int | None) -> list[str]:
             notes.append(f"{cells:,} of the held-out cells are new to the classifiers only: the model has seen them.")
     return notes
 
-
+# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #4256b4ab
 def audit_embedding(
     question: Question,
     embedding: Embedding,
     met: np.ndarray | None,  # the rows that made any of the models that are compared
     ranked: list[list[str]],  # the pairs of concepts, the most dependent first
 ) -> Findings:
+    "The scores on all the concepts together and, if there are more than two, on each pair."
     whole = question.whole
     features = GridFeatures(whole, embedding.vectors, question.seed, blocks=embedding.blocks)
     found = score_grid(features, question.roles(whole, met), question.data.groups, question.excluded(whole))
@@ -156,10 +168,11 @@ def audit_embedding(
         found.result["by_pair"] = _by_pair(question, embedding, met, ranked)
     return found
 
-# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #4a519337
+# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #10354d8c
 def describe_features(data: ConceptData, seed: int = 0) -> dict[str, Any]:
     "`decodability`, `linearity` and `orthogonality` of the data's vectors, as an audit gives them."
-    features = GridFeatures(grid := Grid.of(data), embedded(None, data, None, "cpu").vectors, seed)
+    grid = Grid.of(data)
+    features = GridFeatures(grid, embedded(None, data, None, "cpu").vectors, seed)
     scorer = Scorer(features, assign_roles(grid, data, None, None, seed), data.groups)
     shape, _ = geometry(scorer, features.sums(scorer.roles.fresh), intervals=False)
     return shape | {"decodability": decodability(scorer)}
