@@ -26,8 +26,26 @@ class AdditiveFit:
         "The predicted feature of each cell, seen or not."
         return self.mean + sum(vectors[levels] for vectors, levels in zip(self.vectors, cells.T))
 
-# %% ../../nbs/api/geometry/factorization.ipynb #0c1afbf0
+# %% ../../nbs/api/geometry/factorization.ipynb #688df64f
 _CACHED_NUMBERS = 2**18  # so many float64 values fit the processor's cache
+
+
+def _add_rows(
+    sums: np.ndarray, features: np.ndarray, origin: np.ndarray, places: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    "Add each row, less `origin`, to the sum of its cell. Returns the rows' squared distances from `origin`."
+    lengths = np.empty(len(places))
+    step = max(1, _CACHED_NUMBERS // len(origin))
+    for start in range(0, len(places), step):
+        part = slice(start, start + step)
+        shifted = np.subtract(features[part], origin, dtype=np.float64)
+        lengths[part] = np.einsum("nd,nd->n", shifted, shifted)
+        if weights is not None:
+            shifted *= weights[part, None]
+        torch.from_numpy(sums).index_add_(0, torch.tensor(places[part]), torch.from_numpy(shifted))
+    return lengths
+
+# %% ../../nbs/api/geometry/factorization.ipynb #b7f7d1e0
 _NO_ROWS = 1e-300  # lets an empty cell be divided by, yet is below any real weight
 
 
@@ -46,17 +64,9 @@ class CellSums:
         "From chunks of (features, each row's cell) or (features, each row's cell, each row's weight)."
         counts, squares = np.zeros(len(cells)), np.zeros(len(cells))
         sums = np.zeros((len(cells), len(origin)))
-        step = max(1, _CACHED_NUMBERS // len(origin))
         for features, places, *given in chunks:
             weights = given[0] if given else np.ones(len(places))
-            lengths = np.empty(len(places))
-            for start in range(0, len(places), step):
-                part = slice(start, start + step)
-                shifted = np.subtract(features[part], origin, dtype=np.float64)
-                lengths[part] = np.einsum("nd,nd->n", shifted, shifted)
-                if given:
-                    shifted *= weights[part, None]
-                torch.from_numpy(sums).index_add_(0, torch.tensor(places[part]), torch.from_numpy(shifted))
+            lengths = _add_rows(sums, features, origin, places, *given)
             np.add.at(counts, places, weights)
             np.add.at(squares, places, weights * lengths)
         return cls(cells, counts, sums, squares, origin)

@@ -17,7 +17,7 @@ from ..errors import InputError, TrainingError, unknown
 from .alignment import ALIGNMENTS
 from .moments import Moments
 
-# %% ../../nbs/api/geometry/pooling.ipynb #fbf6fbf7
+# %% ../../nbs/api/geometry/pooling.ipynb #03ddd9cb
 class OrthogonalPooling(nn.Module):
     "Turns features (n, D) into each concept's coefficients."
 
@@ -50,18 +50,12 @@ class OrthogonalPooling(nn.Module):
     @torch.no_grad()
     def refresh(self, features: Tensor | Iterable[Tensor] | Moments) -> Tensor:
         "Set the mean and the axes from features, whole or in chunks. Returns each axis's cosine with its last self."
-        previous = self.basis.cpu().double()
-        kept, moving = previous[:, : self.frozen], previous[:, self.frozen :]
-        moments = _moments_of(features)
-        _check_moments(moments, *moving.shape)
-        axes = _top_axes(moments.covariance.cpu(), moving.shape[1], kept)
-        if self.refreshes:
-            axes = ALIGNMENTS[self.align](axes, moving)
+        previous, moments = self.basis.cpu().double(), _moments_of(features)
+        current = _next_basis(previous, moments, self.frozen, self.align if self.refreshes else "none")
         if not self.frozen:
             self.mean.copy_(moments.mean.to(self.mean.dtype))
-        self.basis[:, self.frozen :] = axes.to(self.basis.dtype)
+        self.basis.copy_(current.to(self.basis.dtype))
         self.refreshes += 1
-        current = torch.cat([kept, axes], 1)
         return (current * previous).sum(0).float()
 
     def extended(self, dims: Mapping[str, int]) -> "OrthogonalPooling":
@@ -71,6 +65,13 @@ class OrthogonalPooling(nn.Module):
         wider.mean.copy_(self.mean)
         wider.basis[:, : wider.frozen] = self.basis
         return wider
+
+# %% ../../nbs/api/geometry/pooling.ipynb #5b8a497f
+def _next_basis(previous: Tensor, moments: Moments, frozen: int, align: str) -> Tensor:
+    kept, moving = previous[:, :frozen], previous[:, frozen:]
+    _check_moments(moments, *moving.shape)
+    axes = _top_axes(moments.covariance.cpu(), moving.shape[1], kept)
+    return torch.cat([kept, ALIGNMENTS[align](axes, moving)], 1)
 
 # %% ../../nbs/api/geometry/pooling.ipynb #290fad99
 def _top_axes(covariance: Tensor, count: int, kept: Tensor) -> Tensor:
