@@ -17,7 +17,12 @@ from ....geometry.unseen.intervals import mean_interval
 from ..answers import units_of
 from .rounds import Pooled
 
-# %% ../../../../nbs/api/workflows/audit/features/comparing.ipynb #467b8875
+# %% ../../../../nbs/api/workflows/audit/features/comparing.ipynb #eba7a625
+def _row_scores(grid: Grid, unseen: Pooled, concepts: list[int], rows: np.ndarray) -> np.ndarray:
+    right = unseen.right(grid)[:, concepts].mean(1)
+    return np.bincount(unseen.positions, right)[rows] / np.bincount(unseen.positions)[rows]
+
+# %% ../../../../nbs/api/workflows/audit/features/comparing.ipynb #2eae5d87
 def compare(
     grid: Grid,
     unseen: Mapping[str, Pooled],  # by encoder
@@ -29,15 +34,13 @@ def compare(
     rows = reduce(np.intersect1d, (np.unique(own.positions) for own in unseen.values()))
     if not len(rows) or not all("default" in own.answers for own in unseen.values()):
         return {"winner": None, "clear": False, "rows": 0, "leads": {}}
-    right = {
-        name: np.bincount(own.positions, own.right(grid)[:, concepts].mean(1))[rows] / np.bincount(own.positions)[rows]
-        for name, own in unseen.items()
-    }
-    winner, *others = sorted(right, key=lambda name: -right[name].mean())
-    units, gaps = units_of(grid, rows, groups, by_cell), {name: right[winner] - right[name] for name in others}
-    leads: dict[str, Any] = {
-        name: {"difference": float(own.mean()), "interval": mean_interval(own, units)} for name, own in gaps.items()
-    }
+    scores = {name: _row_scores(grid, own, concepts, rows) for name, own in unseen.items()}
+    winner, *others = sorted(scores, key=lambda name: -scores[name].mean())
+    units = units_of(grid, rows, groups, by_cell)
+    leads: dict[str, Any] = {}
+    for name in others:
+        gaps = scores[winner] - scores[name]
+        leads[name] = {"difference": float(gaps.mean()), "interval": mean_interval(gaps, units)}
     clear = all(lead["interval"][0] > 0 for lead in leads.values())
     return {"winner": winner, "clear": clear, "rows": len(rows), "leads": leads}
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['SAMPLED_NUMBERS', 'FEWEST_ROWS', 'MOST_ROWS', 'FEW_CONCEPTS', 'ROWS_PER_LEVEL', 'MOST_SHARES', 'SUMMED_NUMBERS',
-           'Sample', 'GridFeatures']
+           'Sample', 'GridSamples', 'GridFeatures']
 
 # %% ../../../../nbs/api/workflows/audit/features/grid_features.ipynb #a42cf0a2
 from collections.abc import Sequence
@@ -39,72 +39,109 @@ class Sample:
     def features(self) -> np.ndarray:
         return self.depths[:, : self.width]
 
-# %% ../../../../nbs/api/workflows/audit/features/grid_features.ipynb #58be3145
+# %% ../../../../nbs/api/workflows/audit/features/grid_features.ipynb #15d22dfa
 SAMPLED_NUMBERS = 2**24  # 64 MB a sample in float32
 FEWEST_ROWS, MOST_ROWS = 2_000, 50_000  # an accuracy is known to two points from the first, and to half from the second
 FEW_CONCEPTS = 4  # each concept costs a fit, so beyond these the samples shrink in proportion
+
+
+def _sample_size(grid: Grid, width: int, effort: float) -> int:
+    affordable = min(SAMPLED_NUMBERS / width, MOST_ROWS, len(grid.rows))
+    shrinking = min(1, FEW_CONCEPTS / len(grid.sizes))
+    return max(FEWEST_ROWS, int(effort * affordable * shrinking))
+
+# %% ../../../../nbs/api/workflows/audit/features/grid_features.ipynb #4eb4a7e7
+def _lowest(mask: np.ndarray, tickets: np.ndarray, most: int) -> np.ndarray:
+    "The positions of the masked rows with the lowest tickets, in order."
+    positions = np.flatnonzero(mask)
+    if len(positions) <= most:
+        return positions
+    return np.sort(positions[np.argpartition(tickets[mask], most)[:most]])
+
+# %% ../../../../nbs/api/workflows/audit/features/grid_features.ipynb #8e5520e0
+def _commonness(grid: Grid, mask: np.ndarray) -> np.ndarray:
+    "For each row: the masked rows that share its rarest label, times that concept's number of values."
+    counts = grid.count(mask)
+    by_concept = [size * np.bincount(levels, counts)[levels] for levels, size in zip(grid.cells.T, grid.sizes)]
+    return np.min(by_concept, axis=0)[grid.places]
+
+# %% ../../../../nbs/api/workflows/audit/features/grid_features.ipynb #ca79c421
 ROWS_PER_LEVEL = 4  # at least, on average, in a sample to fit on
-MOST_SHARES, SUMMED_NUMBERS = 4, 2**23  # each thread's share has sums of its own, so a vast grid gets fewer
 
 
-def _lowest(positions: np.ndarray, tickets: np.ndarray, most: int) -> np.ndarray:
-    return np.sort(positions[np.argpartition(tickets, most)[:most]]) if len(tickets) > most else positions
-
-
-class GridFeatures:
-    "A grid's rows of features. `effort` scales the samples, and `blocks` are the widths of an encoder's depths."
+class GridSamples:
+    "Samples of a grid's rows. `effort` scales them, and `blocks` are the widths of an encoder's depths."
 
     def __init__(
         self, grid: Grid, vectors: Vectors, seed: int = 0, effort: float = 1.0, blocks: Sequence[int] | None = None
     ) -> None:
         self.grid, self.vectors, self.seed, self.effort, self.blocks = grid, vectors, seed, effort, blocks
         self.width = blocks[0] if blocks else vectors.shape[0]
-        affordable = min(SAMPLED_NUMBERS / vectors.shape[0], MOST_ROWS, len(grid.rows))
-        self.most_rows = max(FEWEST_ROWS, int(effort * affordable * min(1, FEW_CONCEPTS / len(grid.sizes))))
+        self.most_rows = _sample_size(grid, vectors.shape[0], effort)
         self._tickets = np.random.default_rng([seed, 1]).random(len(grid.rows))
+
+    def to_score(self, mask: np.ndarray, most: int | None = None) -> np.ndarray:
+        "A fair sample of the masked rows."
+        return _lowest(mask, self._tickets, most or self.most_rows)
+
+    def to_fit(self, mask: np.ndarray) -> np.ndarray:
+        "A sample of the masked rows that favors rare levels."
+        most = max(self.most_rows, ROWS_PER_LEVEL * max(self.grid.sizes))
+        return _lowest(mask, self._tickets * _commonness(self.grid, mask), most)
 
     def take(self, positions: np.ndarray) -> Sample:
         precision = np.promote_types(self.vectors.matrix.dtype, np.float32).type
         return Sample(positions, self.vectors.take(self.grid.rows[positions], precision), self.width)
 
-    def to_score(self, mask: np.ndarray, most: int | None = None) -> np.ndarray:
-        "The positions of a sample of the masked rows."
-        return _lowest(np.flatnonzero(mask), self._tickets[mask], most or self.most_rows)
+# %% ../../../../nbs/api/workflows/audit/features/grid_features.ipynb #53ffe81c
+MOST_SHARES, SUMMED_NUMBERS = 4, 2**23  # each thread's share has sums of its own, so a vast grid gets fewer
 
-    def to_fit(self, mask: np.ndarray) -> np.ndarray:
-        counts, sides = self.grid.count(mask), zip(self.grid.cells.T, self.grid.sizes)
-        commonness = np.min([size * np.bincount(levels, counts)[levels] for levels, size in sides], axis=0)
-        tickets = (self._tickets * commonness[self.grid.places])[mask]
-        return _lowest(np.flatnonzero(mask), tickets, max(self.most_rows, ROWS_PER_LEVEL * max(self.grid.sizes)))
+
+def _cell_sums(samples: GridSamples, positions: np.ndarray, origin: np.ndarray) -> CellSums:
+    grid, step = samples.grid, max(1, NUMBERS_AT_ONCE // samples.vectors.shape[0])
+
+    def sums_of(share: np.ndarray) -> CellSums:
+        parts = ((samples.take(piece).features, grid.places[piece]) for piece in chunks(share, step))
+        return CellSums.of(grid.cells, origin, parts)
+
+    if len(positions) * samples.width <= NUMBERS_AT_ONCE:  # threads would cost more than they save
+        return sums_of(positions)
+    shares = int(np.clip(SUMMED_NUMBERS // (len(grid.cells) * samples.width), 1, MOST_SHARES))
+    return reduce(add, in_threads(sums_of, np.array_split(positions, shares)))
+
+# %% ../../../../nbs/api/workflows/audit/features/grid_features.ipynb #b0214fd2
+def _balancing(places: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    "A weight for each row, given its cell and its level."
+    weights = 1 / np.bincount(places)[places]
+    weights /= np.bincount(levels, weights)[levels]
+    return weights / weights.mean()
+
+# %% ../../../../nbs/api/workflows/audit/features/grid_features.ipynb #3c5afc4e
+def _probe(samples: GridSamples, sample: Sample, k: int, balance_cells: bool, share: float) -> Rule:
+    places, size = samples.grid.places[sample.positions], samples.grid.sizes[k]
+    levels = samples.grid.cells[places, k]
+    allowed = max(FEWEST_ROWS, share * samples.most_rows)
+    affordable = affordable_rows(size, samples.width, share * samples.effort)
+    rows = class_sample(levels.astype(float), int(min(allowed, affordable)), samples.seed)
+    weights = _balancing(places[rows], levels[rows]) if balance_cells else None
+    features = sample.features if len(rows) == len(sample) else sample.features[rows]  # spares a copy
+    return fit_probe(features, levels[rows], size, weights)
+
+# %% ../../../../nbs/api/workflows/audit/features/grid_features.ipynb #b5086079
+class GridFeatures(GridSamples):
+    "A grid's rows of features: their samples, their sums by cell, and what is fitted to those."
 
     @cached_property
     def origin(self) -> np.ndarray:
+        "The point from which all sums are taken, so that a large mean costs no digits."
         return self.take(np.arange(1)).features[0].astype(np.float64)
 
     def sums(self, mask: np.ndarray) -> CellSums:
-        def sums_of(positions: np.ndarray) -> CellSums:
-            pieces = chunks(positions, max(1, NUMBERS_AT_ONCE // self.vectors.shape[0]))
-            parts = ((self.take(piece).features, self.grid.places[piece]) for piece in pieces)
-            return CellSums.of(self.grid.cells, self.origin, parts)
-
-        shares = int(np.clip(SUMMED_NUMBERS // (len(self.grid.cells) * self.width), 1, MOST_SHARES))
-        if mask.sum() * self.width <= NUMBERS_AT_ONCE:  # threads would cost more than they save
-            return sums_of(np.flatnonzero(mask))
-        return reduce(add, in_threads(sums_of, np.array_split(np.flatnonzero(mask), shares)))
+        return _cell_sums(self, np.flatnonzero(mask), self.origin)
 
     def evidence(self, sample: Sample, sums: CellSums, sizes: Sequence[int]) -> Evidence:
         return Evidence(sums, fit_additive(sums, sizes), sample.features, self.grid.places[sample.positions])
 
     def probes(self, sample: Sample, balance_cells: bool = False, share: float = 1.0) -> list[Rule]:
         "A probe per concept, on as many rows of each level as its `share` of the time allows."
-        rules, places = [], self.grid.places[sample.positions]
-        for levels, size in zip(self.grid.cells[places].T, self.grid.sizes):
-            most = min(max(FEWEST_ROWS, share * self.most_rows), affordable_rows(size, self.width, share * self.effort))
-            rows, weights = class_sample(levels.astype(float), int(most), self.seed), None
-            if balance_cells:
-                weights = 1 / np.bincount(places[rows])[places[rows]]
-                weights /= np.bincount(levels[rows], weights)[levels[rows]]
-                weights /= weights.mean()
-            features = sample.features if len(rows) == len(sample) else sample.features[rows]
-            rules.append(fit_probe(features, levels[rows], size, weights))
-        return rules
+        return [_probe(self, sample, k, balance_cells, share) for k in range(len(self.grid.sizes))]

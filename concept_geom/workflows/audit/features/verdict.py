@@ -13,14 +13,14 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
-# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #6f9b7164
+# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #6798dea8
 HOLDS, HOLDS_PARTLY = 0.9, 0.5  # shares of the accuracy above chance that unseen cells must keep
 READABLE = 0.2  # of the way from chance to perfect; below it, a concept is of no use even on seen cells
 FEWEST_ROWS = 10  # scored on fewer, a probe may miss a concept that is there
-CLOSE = 0.015  # of accuracy, from a grade's bar: about as far as another seed moves a score
+CLOSE = 0.015  # of accuracy, from a grade's threshold: about as far as another seed moves a score
 SURE = 2.6  # standard errors, which luck passes once in 200 times: a verdict makes several such comparisons
 
-
+# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #71cfa658
 @dataclass(frozen=True)
 class _Score:
     "One concept's accuracy on one kind of row."
@@ -29,7 +29,7 @@ class _Score:
     interval: list[float]
     rows: int
     promising: bool  # its balanced accuracy is well above that with shuffled labels
-    readable: bool  # and so is its whole interval
+    readable: bool  # it is promising, and its whole interval is above that too
 
     @property
     def variance(self) -> float:
@@ -39,54 +39,69 @@ class _Score:
     def beats(self, other: "_Score") -> bool:
         return self.value - other.value > SURE * math.sqrt(self.variance + other.variance)
 
-
+# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #df915f20
 def _score(result: dict[str, Any], path: str, name: str) -> _Score | None:
+    "The concept's score at a path of audit.json, such as `seen.default`."
     section = reduce(getitem, path.split("."), result)
     if section["concepts"][name] is None:
         return None
-    balanced, (low, _) = section["balanced"][name], result["intervals"][f"{path}.balanced.{name}"]
-    control, interval = result["controls"][f"{path}.balanced.{name}"], result["intervals"][f"{path}.concepts.{name}"]
-    promising = balanced - control > READABLE * (1 - control) and not math.isclose(control, 1)
+    control = result["controls"][f"{path}.balanced.{name}"]
+    lowest = result["intervals"][f"{path}.balanced.{name}"][0]
+    promising = section["balanced"][name] - control > READABLE * (1 - control) and not math.isclose(control, 1)
+    interval = result["intervals"][f"{path}.concepts.{name}"]
     rows = result["rows"][path.partition(".")[0]]
-    return _Score(section["concepts"][name], interval, rows, promising, promising and low > control)
+    return _Score(section["concepts"][name], interval, rows, promising, promising and lowest > control)
 
-# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #fd0d15ff
-def _grade(unseen: _Score, best: _Score, witnesses: list[_Score], chance: float) -> str:
+# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #a34ad936
+def _grade(unseen: _Score, bar: _Score, witnesses: list[_Score], chance: float) -> str:
     if not any(score.readable for score in witnesses):
-        return "unclear" if any(score.promising for score in witnesses) or best.rows < FEWEST_ROWS else "absent"
-    kept, reachable = unseen.value - chance, best.value - chance
+        may_be_there = any(score.promising for score in witnesses) or bar.rows < FEWEST_ROWS
+        return "unclear" if may_be_there else "absent"
+    kept, reachable = unseen.value - chance, bar.value - chance
     if kept >= HOLDS * reachable:
-        return "holds" if kept > SURE * math.sqrt(chance * (1 - chance) / unseen.rows) else "unclear"
-    if not best.beats(unseen):
+        by_luck = SURE * math.sqrt(chance * (1 - chance) / unseen.rows)
+        return "holds" if kept > by_luck else "unclear"
+    if not bar.beats(unseen):
         return "unclear"
     return "holds partly" if kept >= HOLDS_PARTLY * reachable else "fails"
 
-# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #a694cd2f
+# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #4fa22702
+def _bar(unseen: _Score, seen: _Score | None, probe: _Score | None) -> tuple[_Score, str]:
+    "The bar, and the words for it."
+    offered = [(probe, "for a probe that saw all cells"), (seen, "on seen ones")]
+    bars = [(score, words) for score, words in offered if score]
+    perfect = _Score(1.0, [1, 1], unseen.rows, True, True), "at best"
+    return max(bars, key=lambda bar: bar[0].interval[0], default=perfect)
+
+# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #02ee27d3
+def _graded_sentence(name: str, grade: str, figures: str, kept: float, reachable: float) -> str:
+    if grade == "unclear":
+        return f"{name!r} needs more rows to tell: {figures}"
+    close = any(abs(share * reachable - kept) < CLOSE for share in (HOLDS, HOLDS_PARTLY))
+    return f"{name!r} {grade}: {figures}" + (" That is a close call." if close else "")
+
+# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #aa013ccf
 def _concept_verdict(result: dict[str, Any], name: str) -> tuple[str, str]:
     "A grade, and a sentence."
-    unseen, seen, probe = (_score(result, path, name) for path in ("zero_shot.default", "seen.default", "decodability"))
+    paths = "zero_shot.default", "zero_shot.additive", "seen.default", "decodability"
+    unseen, additive, seen, probe = (_score(result, path, name) for path in paths)
     assert unseen is not None
-    bars = [(probe, "for a probe that saw all cells"), (seen, "on seen ones")]
-    perfect = _Score(1.0, [1, 1], unseen.rows, True, True), "at best"
-    best, how = max([(bar, how) for bar, how in bars if bar], key=lambda bar: bar[0].interval[0], default=perfect)
-    chance, (low, high) = result["chance"][name], unseen.interval
-    witnesses = [unseen, probe or seen or unseen]
-    grade = _grade(unseen, best, witnesses, chance)
+    bar, bar_words = _bar(unseen, seen, probe)
+    chance, witnesses = result["chance"][name], [unseen, probe or seen or unseen]
+    grade = _grade(unseen, bar, witnesses, chance)
     if grade == "absent":
         read = result["decodability"]["balanced"][name] if probe else unseen.value
         return grade, f"{name!r} can hardly be read from it at all ({read:.0%}; {chance:.0%} by guessing)."
-    figures = f"{unseen.value:.0%} on unseen cells ({low:.0%} to {high:.0%}), against {best.value:.0%} {how}"
+
+    low, high = unseen.interval
+    figures = f"{unseen.value:.0%} on unseen cells ({low:.0%} to {high:.0%}), against {bar.value:.0%} {bar_words}"
     figures += f" and {chance:.0%} by guessing."
-    additive = _score(result, "zero_shot.additive", name)
-    rescues = additive and additive.beats(unseen) and _grade(additive, best, witnesses, chance) == "holds"
-    if additive and rescues and grade != "holds":
+    if grade != "holds" and additive and additive.beats(unseen) and _grade(additive, bar, witnesses, chance) == "holds":
         holds = f"{name!r} holds for the additive rule of cg.factorize, with {additive.value:.0%}"
         return "holds", f"{holds}. The default gets {figures}"
-    gaps = [abs(chance + share * (best.value - chance) - unseen.value) for share in (HOLDS, HOLDS_PARTLY)]
-    close = " That is a close call." if min(gaps) < CLOSE and grade != "unclear" else ""
-    return grade, f"{name!r} {'needs more rows to tell' if grade == 'unclear' else grade}: {figures}{close}"
+    return grade, _graded_sentence(name, grade, figures, unseen.value - chance, bar.value - chance)
 
-# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #8dc8571d
+# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #21c837c3
 HEADLINES = {
     "fails": "This embedding fails on combinations that it never saw.",
     "holds partly": "This embedding holds only partly on combinations that it never saw.",
@@ -94,25 +109,28 @@ HEADLINES = {
     "unclear": "These rows are too few to show whether the embedding holds on unseen combinations.",
     "holds": "This embedding holds on combinations that it never saw.",
 }
-_CANNOT_SHOW = "These cells can't show whether the embedding holds on unseen combinations."
 
+# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #5e5393f3
+def _cannot_show(reason: str) -> list[str]:
+    sentence = reason[0].upper() + reason[1:].rstrip(".") + "."
+    return ["These cells can't show whether the embedding holds on unseen combinations.", sentence]
 
-def _sentence(reason: str) -> str:
-    return reason[0].upper() + reason[1:].rstrip(".") + "."
+# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #8ea18d17
+def _linearity(result: dict[str, Any]) -> list[str]:
+    explained, control = result["linearity"]["r2_cells"], result["controls"].get("linearity.r2_cells")
+    if explained is None or control is None:
+        return []
+    shuffled = f"{control:z.0%} with shuffled labels"
+    return [f"A sum of concept vectors explains {explained:z.0%} of how the cells differ ({shuffled})."]
 
-
+# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #3b364c5c
 def verdict(result: dict[str, Any], names: Sequence[str]) -> tuple[dict[str, str], list[str]]:
     "A grade for each of the named concepts; and a headline, followed by the sentences behind it."
-    explained, control = result["linearity"]["r2_cells"], result["controls"].get("linearity.r2_cells")
-    linearity = []
-    if explained is not None and control is not None:
-        shuffled = f"{control:z.0%} with shuffled labels"
-        linearity = [f"A sum of concept vectors explains {explained:z.0%} of how the cells differ ({shuffled})."]
     if result["zero_shot"]["default"]["mean"] is None:
-        lines = [_CANNOT_SHOW, _sentence(result["reasons"]["zero_shot.default"])]
-        return dict.fromkeys(names, "unclear"), [*lines, *linearity]
+        opening = _cannot_show(result["reasons"]["zero_shot.default"])
+        return dict.fromkeys(names, "unclear"), [*opening, *_linearity(result)]
     grades, sentences = zip(*(_concept_verdict(result, name) for name in names))
-    headline = next(line for grade, line in HEADLINES.items() if grade in grades)
-    if (tangled := result["reasons"].get("zero_shot.projection")) and {"fails", "holds partly"} & set(grades):
-        return dict(zip(names, grades)), [_CANNOT_SHOW, _sentence(tangled), *sentences, *linearity]
-    return dict(zip(names, grades)), [headline, *sentences, *linearity]
+    worst = next(grade for grade in HEADLINES if grade in grades)
+    tangled = result["reasons"].get("zero_shot.projection")
+    opening = _cannot_show(tangled) if tangled and worst in ("fails", "holds partly") else [HEADLINES[worst]]
+    return dict(zip(names, grades)), [*opening, *sentences, *_linearity(result)]
