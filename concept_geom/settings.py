@@ -95,7 +95,7 @@ _REAL = {"lr": (1e-12, math.inf), "cov_fraction": (1e-12, 1)}
 _REAL |= dict.fromkeys(["weight_decay", "scale_free", "retention"], (0, math.inf))
 _BY_CONCEPT = ("dims", "loss", "weight", "temperature", "invariant")
 
-# %% ../nbs/api/settings.ipynb #f98943af
+# %% ../nbs/api/settings.ipynb #5e5ab2f3
 @dataclass(frozen=True)
 class Settings:
     "How to train."
@@ -129,23 +129,8 @@ class Settings:
     epoch_rows: int | None = None  # the most training rows in an epoch
 
     def __post_init__(self) -> None:
-        problems = Problems()
-        for name, choices in _CHOICES.items():
-            value = getattr(self, name)
-            if value not in list(choices) and not (value is None and name in ("preset", "align", "select")):
-                problems.append(unknown(name, value, choices))
-        for name, bounds in (_WHOLE | _REAL).items():
-            if (value := getattr(self, name)) is not None or name in ("seed", "retention"):
-                with problems.gather():
-                    object.__setattr__(self, name, _number(name, value, bounds[0], bounds[1], name in _WHOLE))
-        for name in _BY_CONCEPT:
-            with problems.gather():
-                object.__setattr__(self, name, _by_concept(name, getattr(self, name)))
-        if self.extra_loss is not None and not callable(self.extra_loss):
-            problems.append("extra_loss must be a function of (z, y).")
-        if not isinstance(self.freeze, bool):
-            problems.append(f"freeze is true or false, not {self.freeze!r}.")
-        problems.refuse()
+        for name, value in _checked_fields(vars(self)).items():
+            object.__setattr__(self, name, value)
 
     @classmethod
     def of(cls, base: "Settings | None" = None, /, **options: Any) -> "Settings":
@@ -164,6 +149,30 @@ class Settings:
     def to_dict(self) -> dict[str, Any]:
         "For JSON. Of a user's function or module, only the name is kept."
         return {name: _plain(value) for name, value in vars(self).items()}
+
+# %% ../nbs/api/settings.ipynb #9d66dd89
+def _checked_fields(given: Mapping[str, Any]) -> dict[str, Any]:
+    "The numbers and the tables by concept, in plain types; or an error that names every fault."
+    problems, checked = Problems(_wrong_choices(given)), {}
+    for name, (low, high) in (_WHOLE | _REAL).items():
+        if given[name] is not None or name in ("seed", "retention"):
+            with problems.gather():
+                checked[name] = _number(name, given[name], low, high, name in _WHOLE)
+    for name in _BY_CONCEPT:
+        with problems.gather():
+            checked[name] = _by_concept(name, given[name])
+    if given["extra_loss"] is not None and not callable(given["extra_loss"]):
+        problems.append("extra_loss must be a function of (z, y).")
+    if not isinstance(given["freeze"], bool):
+        problems.append(f"freeze is true or false, not {given['freeze']!r}.")
+    problems.refuse()
+    return checked
+
+# %% ../nbs/api/settings.ipynb #953ba3eb
+def _wrong_choices(given: Mapping[str, Any]) -> list[str]:
+    left_open = [name for name in ("preset", "align", "select") if given[name] is None]
+    chosen = {name: list(choices) for name, choices in _CHOICES.items() if name not in left_open}
+    return [unknown(name, given[name], choices) for name, choices in chosen.items() if given[name] not in choices]
 
 # %% ../nbs/api/settings.ipynb #edf2bb1b
 def _number(name: str, value: Any, low: float, high: float, whole: bool) -> Any:
