@@ -32,7 +32,7 @@ def cyclic_seen(first: int, second: int, per_value: int) -> np.ndarray:
     steps_after = (np.arange(second) - np.arange(first)[:, None]) % second
     return steps_after < per_value
 
-# %% ../../nbs/api/data/cells.ipynb #e0b96069
+# %% ../../nbs/api/data/cells.ipynb #0fbb6dec
 ROUNDS = 4  # each sees three quarters of the cells, which is near what the user has, and costs one fit
 DENSE, DENSE_ROUNDS = 24, 2  # with so many cells to a level, half of them teach as much as three quarters
 
@@ -42,7 +42,7 @@ def _turns(cells: np.ndarray, sizes: Sequence[int], random: np.random.Generator)
     dense = all(np.median(np.bincount(levels)[levels]) >= DENSE for levels in cells.T)
     planned = DENSE_ROUNDS if dense else ROUNDS
     shuffled = [random.permutation(size)[levels] for size, levels in zip(sizes, cells.T)]
-    return sum(shuffled) % planned, planned
+    return np.sum(shuffled, 0) % planned, planned
 
 # %% ../../nbs/api/data/cells.ipynb #f4b1ae7f
 def _joining(cells: np.ndarray, cost: np.ndarray, sizes: Sequence[int]) -> np.ndarray:

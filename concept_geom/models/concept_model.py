@@ -181,7 +181,7 @@ class _Reading(_Embedding):
             if decoder.concept.categorical
         }
 
-# %% ../../nbs/api/models/concept_model.ipynb #e4642110
+# %% ../../nbs/api/models/concept_model.ipynb #cd0b499a
 class _Scoring(_Reading):
     def scored(self, data: ConceptData, precision: str | None = None) -> Scored:
         if not isinstance(data, ConceptData):
@@ -191,7 +191,9 @@ class _Scoring(_Reading):
 
     def metrics_of(self, scored: Scored) -> dict[str, Any]:
         record = self.parts.record
-        told = {key: record[key] for key in ("selection", "invariances", "moved", "notes") if key in record}
+        told: dict[str, Any] = {
+            key: record[key] for key in ("selection", "invariances", "moved", "notes") if key in record
+        }
         return {**scored.metrics(record.get("cells"), record.get("scored_dims")), **told}
 
     def evaluate(self, data: ConceptData, precision: str | None = None) -> dict[str, Any]:

@@ -63,7 +63,7 @@ def _draw_classes(ax: Axes, concept: Concept, points: np.ndarray, codes: np.ndar
             named.append(middle)
             ax.annotate(label, tuple(middle), fontsize=8, ha="center", bbox=box)
 
-# %% ../../nbs/api/views/plots.ipynb #2244e3dc
+# %% ../../nbs/api/views/plots.ipynb #f25fd1db
 _MOST_POINTS = 3000
 
 
@@ -78,7 +78,9 @@ def plot_subspace(
     if concept.categorical:
         _draw_classes(ax, concept, points, codes[rows])
     elif is_plane:
-        dots = ax.scatter(*points.T, c=codes[rows], s=9, cmap="twilight" if concept.period else SEQUENTIAL)
+        dots = ax.scatter(
+            points[:, 0], points[:, 1], c=codes[rows], s=9, cmap="twilight" if concept.period else SEQUENTIAL
+        )
         ax.figure.colorbar(dots, ax=ax, label=with_unit(concept))
     else:
         ax.scatter(points[:, 0], points[:, 1], s=9, alpha=0.4, linewidths=0, color=COLORS[0])

@@ -91,7 +91,7 @@ def _numbered_if_most_are(titles: list[str], numeric: np.ndarray) -> np.ndarray:
     numbered = numeric & [sizes[stem] >= _FAMILY for stem in stems]
     return numbered if numbered.sum() >= _MOSTLY * numeric.sum() else numeric
 
-# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #8f0dfe32
+# %% ../../../nbs/api/data/inputs/feature_tables.ipynb #2e6e90d2
 def _feature_columns(table: Table, known: Collection[str]) -> np.ndarray:
     titles, top = list(table.frame.columns), table.frame.head(200)
     values, faults = _numbers(top.to_numpy(), table.decimal)
@@ -100,7 +100,7 @@ def _feature_columns(table: Table, known: Collection[str]) -> np.ndarray:
     numeric = (words <= len(top) / 2) & [not isinstance(cell, bool | np.bool_) for cell in top.iloc[0]]
     numeric &= ~np.isin(list(map(label_key, titles)), [*map(label_key, known), "split"])
     numeric[-1] &= not (titles[-1].startswith("column ") and top.iloc[:, -1].isna().all())  # a trailing separator
-    for place in np.flatnonzero(numeric & (values == values.round()).all(0)):
+    for place in np.flatnonzero(numeric & (values == values.round()).all(0)).tolist():
         numeric[place] = not _is_bookkeeping(titles, place, values[:, place])
     numeric[numeric] = ~whole_among_fractions(values[:, numeric]) if len(top) > 9 else True
     return np.flatnonzero(_numbered_if_most_are(titles, numeric))

@@ -35,7 +35,7 @@ from ...errors import InputError, bullets
 from ...processes import in_threads, thread_count
 from ...progress import track
 
-# %% ../../../nbs/api/data/inputs/images.ipynb #2cbcbaf5
+# %% ../../../nbs/api/data/inputs/images.ipynb #b0466761
 _THUMBNAIL = 96 * 96 * 3  # numbers
 
 
@@ -43,17 +43,19 @@ def _worth_threads(source: Any, wanted: tuple[int, ...] = ()) -> bool:
     if isinstance(source, str | os.PathLike | bytes):
         return True
     shape = (*source.size, 3) if isinstance(source, Image.Image) else getattr(source, "shape", ())
-    return max(np.prod(shape), np.prod(wanted)) > _THUMBNAIL
+    return int(max(np.prod(shape), np.prod(wanted))) > _THUMBNAIL
 
 # %% ../../../nbs/api/data/inputs/images.ipynb #f74e3353
 def _for_each(work: Callable[[int], Any], rows: np.ndarray, threads: int) -> list[Any]:
     runs = np.array_split(rows, max(1, min(4 * threads, len(rows))))
     return list(chain(*in_threads(lambda run: list(map(work, run.tolist())), runs, threads)))
 
-# %% ../../../nbs/api/data/inputs/images.ipynb #77517ebf
+# %% ../../../nbs/api/data/inputs/images.ipynb #30469a5a
 def _check_all(images: "Images") -> list[Checked | str]:
     rows = np.arange(len(images))
-    files = KnownFiles([images.source(row) for row in rows] if isinstance(images.sources, list | tuple) else [])
+    files = KnownFiles(
+        [images.source(row) for row in rows.tolist()] if isinstance(images.sources, list | tuple) else []
+    )
     checks: dict[int, Checked | str] = dict(files.recall())
     threads = thread_count() if len(images) and _worth_threads(images.source(0)) else 1
     for chunk in track(chunks(np.setdiff1d(rows, list(checks)), 1024), "Checking images"):

@@ -54,15 +54,14 @@ def _exactly(module: nn.Module, x: Tensor) -> Tensor:
     with exact_float32(), torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
         return module(x)
 
-# %% ../../../nbs/api/models/encoders/features.ipynb #81df73ae
+# %% ../../../nbs/api/models/encoders/features.ipynb #97363e5d
 def computed_features(
     module: nn.Module, preprocessing: Preprocessing, inputs: Inputs, rows: np.ndarray
 ) -> Iterator[Tensor]:
     "The module's outputs for these rows in batches, on the CPU, and at the preprocessing's precision."
     reader, size = inputs.reader(preprocessing), batch_rows(preprocessing, device_of(module))
-    if preprocessing.precision == "float32":
-        forward = partial(_exactly, module)
-    else:
+    forward: Callable[[Tensor], Tensor] = partial(_exactly, module)
+    if preprocessing.precision != "float32":
         forward = getattr(module, "quickened", lambda: module)()
     return (batch.cpu() for batch in feature_batches(module, reader, rows, size, forward))
 

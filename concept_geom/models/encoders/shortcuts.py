@@ -81,14 +81,14 @@ def _has_onednn(device: torch.device) -> bool:
 def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(x.to(weight.dtype).contiguous(), weight, bias, "none", [], "")
 
-# %% ../../../nbs/api/models/encoders/shortcuts.ipynb #b0dabe50
+# %% ../../../nbs/api/models/encoders/shortcuts.ipynb #58d913b5
 _FEW_TOKENS = 640  # beyond, the scores no longer fit the processor's cache
 
 
 def _attention(query: Tensor, key: Tensor, value: Tensor, *more: Any, scale: Any = None, **named: Any) -> Tensor:
     has_options = any(isinstance(given, Tensor) or given for given in (*more, *named.values()))
     if has_options or key.shape[-2] > _FEW_TOKENS:
-        return functional.scaled_dot_product_attention(query, key, value, *more, scale=scale, **named)
+        return functional.scaled_dot_product_attention(query, key, value, *more, **named | {"scale": scale})
     scores = (query * (scale or query.shape[-1] ** -0.5)) @ key.mT
     return scores.softmax(-1) @ value
 

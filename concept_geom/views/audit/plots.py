@@ -79,7 +79,7 @@ def _principal_plane(centered: np.ndarray) -> np.ndarray:
     plane[: len(leading)] = leading
     return plane
 
-# %% ../../../nbs/api/views/audit/plots.ipynb #6b105901
+# %% ../../../nbs/api/views/audit/plots.ipynb #61c0ea0b
 GRID_LEVELS = 15  # of each concept; more lines would be a tangle
 
 
@@ -96,8 +96,8 @@ def plot_additive_grid(found: Findings, ax: Axes | None = None) -> Axes:
     ax.add_collection(LineCollection([*nodes, *nodes.swapaxes(0, 1)], colors="#b0b0b0", linewidths=0.6, zorder=0))
 
     points, labels = (means - center) @ plane.T, [side.values[level] for level in shown[0]]
-    styles = zip(shown[0], class_styles(labels))
-    dots = [ax.scatter(*points[pairs[:, 0] == level].T, s=24, **style) for level, style in styles]
+    by_level = [points[pairs[:, 0] == level] for level in shown[0]]
+    dots = [ax.scatter(own[:, 0], own[:, 1], s=24, **style) for own, style in zip(by_level, class_styles(labels))]
     names = told_apart(labels, 14)
     ax.legend(dots, names, title=plain(side.name), fontsize=7, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     ax.set(xlabel="first principal component", ylabel="second principal component", xticks=[], yticks=[])

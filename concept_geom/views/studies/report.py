@@ -81,10 +81,10 @@ def _by_data(runs: list[Run]) -> dict[str, list[Run]]:
     groups = {data: list(own) for data, own in groupby(runs, lambda run: run["data"])}
     return {f"{data}: " * (len(groups) > 1): own for data, own in groups.items()}
 
-# %% ../../../nbs/api/views/studies/report.ipynb #f7041244
+# %% ../../../nbs/api/views/studies/report.ipynb #a165a733
 def study_tables(study: Study) -> dict[str, Rows]:
     "The tables of a study, by caption."
-    tables = {}
+    tables: dict[str, Rows] = {}
     for prefix, runs in _by_data(study.runs).items():
         concepts = list(dict.fromkeys(name for run in runs for name in run["concepts"]))
         own = {"Scores": _sweep_table(runs, concepts)} if "share" in runs[0] else _experiment_tables(runs, concepts)

@@ -50,7 +50,7 @@ def _as_numbers(check: Checked) -> list[int]:
 def _from_numbers(content: int, dim_color: int, deep: int, low: int, high: int) -> Checked:
     return Checked(content, (low, high) if deep else None, bool(dim_color))
 
-# %% ../../../../nbs/api/data/inputs/feeding/stamps.ipynb #5b877915
+# %% ../../../../nbs/api/data/inputs/feeding/stamps.ipynb #05443fec
 class KnownFiles:
     "What earlier runs found out about these sources."
 
@@ -68,7 +68,7 @@ class KnownFiles:
 
     def remember(self, checks: Sequence[Checked | str]) -> None:
         "Keep the new results among `checks`, which has one for each source."
-        results: list[Any] = [checks[row] for row in self.rows]
+        results: list[Any] = [checks[row] for row in self.rows.tolist()]
         new = np.array([place for place in self.cache.missing() if isinstance(results[place], Checked)])
         if len(new):
             with suppress(InputError):  # a cache that can't be written only makes the next run slower
