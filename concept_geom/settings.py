@@ -45,9 +45,9 @@ class Preset:
     redraws: bool = False  # a data set that can, such as Rotated MNIST, makes a row anew each time that it is read
     zero_residuals: bool = True  # a ResNet's blocks start by changing nothing; or as torchvision starts them
 
-# %% ../nbs/api/settings.ipynb #3e920e7b
+# %% ../nbs/api/settings.ipynb #61ec053e
 TEMPERATURE = 2.0  # of both losses, in every recipe
-_SHORT = Preset({"align": "hungarian", "scale_free": 0.0, "select": "last"}, axes=1)
+_SHORT = Preset({"align": "hungarian", "scale_free": 0.0, "select": "last", "warm_start": False}, axes=1)
 _PAPER = replace(
     _SHORT,
     settings={
@@ -95,7 +95,7 @@ _REAL = {"lr": (1e-12, math.inf), "cov_fraction": (1e-12, 1)}
 _REAL |= dict.fromkeys(["weight_decay", "scale_free", "retention"], (0, math.inf))
 _BY_CONCEPT = ("dims", "loss", "weight", "temperature", "invariant")
 
-# %% ../nbs/api/settings.ipynb #5e5ab2f3
+# %% ../nbs/api/settings.ipynb #439e7dec
 @dataclass(frozen=True)
 class Settings:
     "How to train."
@@ -127,6 +127,7 @@ class Settings:
     select: str | None = None  # the epoch to keep: valid, last, oracle (by test rows) or spearman (on valid rows)
     temperature: Mapping[str, float] = field(default_factory=dict)  # of rnc or supcon, by concept; 2 by default
     epoch_rows: int | None = None  # the most training rows in an epoch
+    warm_start: bool | None = None  # a pretrained encoder begins at a closed-form fit, and its early layers are held
 
     def __post_init__(self) -> None:
         for name, value in _checked_fields(vars(self)).items():
@@ -150,7 +151,7 @@ class Settings:
         "For JSON. Of a user's function or module, only the name is kept."
         return {name: _plain(value) for name, value in vars(self).items()}
 
-# %% ../nbs/api/settings.ipynb #9d66dd89
+# %% ../nbs/api/settings.ipynb #59ed08cd
 def _checked_fields(given: Mapping[str, Any]) -> dict[str, Any]:
     "The numbers and the tables by concept, in plain types; or an error that names every fault."
     problems, checked = Problems(_wrong_choices(given)), {}
@@ -163,8 +164,9 @@ def _checked_fields(given: Mapping[str, Any]) -> dict[str, Any]:
             checked[name] = _by_concept(name, given[name])
     if given["extra_loss"] is not None and not callable(given["extra_loss"]):
         problems.append("extra_loss must be a function of (z, y).")
-    if not isinstance(given["freeze"], bool):
-        problems.append(f"freeze is true or false, not {given['freeze']!r}.")
+    for name in ("freeze", "warm_start"):
+        if not isinstance(given[name], bool) and (name, given[name]) != ("warm_start", None):
+            problems.append(f"{name} is true or false, not {given[name]!r}.")
     problems.refuse()
     return checked
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from concept_geom.data.dataset import ConceptData
     from concept_geom.models.concept_model import ConceptModel
 
-# %% ../../nbs/api/cli/shaping.ipynb #65d5c932
+# %% ../../nbs/api/cli/shaping.ipynb #d873ccf3
 def _checked(
     data: str, concepts: list[str] | None, reading: flag.Input, parse: Callable[[], Settings]
 ) -> tuple["ConceptData", Settings]:
@@ -42,7 +42,7 @@ def _checked(
     Problems(dict.fromkeys(problems)).refuse()
     return rows_read, settings
 
-
+# %% ../../nbs/api/cli/shaping.ipynb #b24a0c9a
 def _print_run(out: Path, as_json: bool) -> None:
     from concept_geom.views.report import score_tables
 
@@ -51,7 +51,7 @@ def _print_run(out: Path, as_json: bool) -> None:
     metrics = json.loads((out / "metrics.json").read_bytes())
     print_result(metrics, as_json, score_tables(metrics), f"Report: {(out / 'report.html').absolute()}")
 
-# %% ../../nbs/api/cli/shaping.ipynb #214d0170
+# %% ../../nbs/api/cli/shaping.ipynb #32e321c9
 def demo(
     out: Annotated[
         Path | None, typer.Option(help="The folder to write; by default a new one in runs/.", metavar="DIR")
@@ -71,7 +71,7 @@ def demo(
         "sprites", out, reading, flag.Backbone(), flag.Shaping(), training, concepts, None, resume, overwrite, as_json
     )
 
-
+# %% ../../nbs/api/cli/shaping.ipynb #b8883eb9
 def train(
     data: flag.Data,
     out: flag.OutFolder,

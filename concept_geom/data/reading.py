@@ -153,7 +153,7 @@ def _specs(source: Any, concepts: Sequence[str] | str | None, options: ReadOptio
         raise InputError(f"A concept is named twice among {listing(wanted)}. Name each once.")
     return [spec if spec.kind else kinds.get(spec.name, spec) for spec in specs]
 
-# %% ../../nbs/api/data/reading.ipynb #0748d473
+# %% ../../nbs/api/data/reading.ipynb #14375716
 _CLASS_NUMBERS = 20  # more values than this, or ones that don't count up from 0 or 1, are more likely ages or angles
 
 
@@ -168,7 +168,7 @@ def _path_labels(table: Table, spec: ConceptSpec) -> LabelColumn:
     note = f"{spec.name}: took its whole numbers as {taken}. Write {{{spec.name}:{other}}} if not."
     return LabelColumn(column.concept, column.codes, [*column.notes, note])
 
-
+# %% ../../nbs/api/data/reading.ipynb #06612b65
 def _audit_labels(table: Table, spec: ConceptSpec) -> LabelColumn:
     "Many whole numbers are class numbers if they recur, IDs if none does, and otherwise amounts."
     column = read_labels(table, spec, whole_numbers="continuous")
@@ -200,14 +200,14 @@ def _leaks(data: ConceptData) -> list[str]:
     places = listing(np.flatnonzero(suspect).tolist(), 5)
     return [f"The features at {places} look like labels or a counter. If they are, delete them."] * int(suspect.any())
 
-# %% ../../nbs/api/data/reading.ipynb #c5c9d5ca
+# %% ../../nbs/api/data/reading.ipynb #38588bc5
 def _groups(table: Table, name: str) -> np.ndarray:
     places, cells = table.distinct(name)
     if (places < 0).any():
         raise InputError(f"{table.where(int(places.argmin()))}: the group {name!r} is empty. Give every row a group.")
     return np.unique([label_key(cell) for cell in cells], return_inverse=True)[1][places]
 
-
+# %% ../../nbs/api/data/reading.ipynb #95f1a476
 def _units(inputs: Inputs) -> np.ndarray:
     "Rows that name one file go to one side."
     if isinstance(inputs, Images) and inputs.names:

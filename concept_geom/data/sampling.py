@@ -29,13 +29,13 @@ def seeded(*key: int) -> Iterator[None]:
         np.random.set_state(numpy)
         torch.set_rng_state(cpu)
 
-# %% ../../nbs/api/data/sampling.ipynb #0c312e6c
+# %% ../../nbs/api/data/sampling.ipynb #683d4fe9
 def sample_of(mask: np.ndarray, most: int, seed: int) -> np.ndarray:
     "The positions of at most `most` of the masked rows, in order."
     rows = np.flatnonzero(mask)
     return rows if len(rows) <= most else np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
 
-
+# %% ../../nbs/api/data/sampling.ipynb #4253e581
 def class_sample(classes: np.ndarray, most: int, seed: int = 0) -> np.ndarray:
     "The positions of about `most` labeled rows: all of a small class, and equally many of each large one."
     labeled = np.flatnonzero(~np.isnan(classes))

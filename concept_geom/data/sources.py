@@ -66,13 +66,13 @@ class ReadOptions:
         Problems(unknown("option", name, known) for name in options if name not in known).refuse()
         return cls(**options)
 
-# %% ../../nbs/api/data/sources.ipynb #8549d5e1
+# %% ../../nbs/api/data/sources.ipynb #f0f64d2a
 def _is_one_file(source: Any, embeddings: Any) -> bool:
     if isinstance(source, str | os.PathLike) and isinstance(embeddings, str | os.PathLike):
         return Path(source).expanduser().resolve() == Path(embeddings).expanduser().resolve()
     return source is embeddings and isinstance(source, pd.DataFrame)
 
-
+# %% ../../nbs/api/data/sources.ipynb #c284679a
 def open_source(source: Any, specs: Sequence[ConceptSpec], options: ReadOptions) -> tuple[Table, Inputs | None]:
     "The table, and the inputs if the source brings its own."
     names = [spec.name for spec in specs]
@@ -100,7 +100,7 @@ def open_source(source: Any, specs: Sequence[ConceptSpec], options: ReadOptions)
         raise InputError(f"There is no file {source!r}. {unknown('data set', source, DATA_SETS)}")
     return read_table(source, expected, options.encoding, options.decimal), None
 
-# %% ../../nbs/api/data/sources.ipynb #bbe34335
+# %% ../../nbs/api/data/sources.ipynb #cb1db878
 def _vectors_for(table: Table, own: Inputs | None, options: ReadOptions, labels: Sequence[str]) -> tuple[Inputs, str]:
     if isinstance(own, Vectors):
         return own_names(Saved(own, table), labels, options.id_column)
@@ -115,7 +115,7 @@ def _vectors_for(table: Table, own: Inputs | None, options: ReadOptions, labels:
         return Vectors(vectors.matrix, names, vectors.rows), column
     return vectors, "image"
 
-
+# %% ../../nbs/api/data/sources.ipynb #9b8cfc15
 def _images_for(table: Table, options: ReadOptions, labels: Sequence[str]) -> tuple[Inputs, str]:
     is_path = isinstance(options.images, str | os.PathLike)
     if is_pattern(options.images) and Pattern.parse(options.images).names:
@@ -127,7 +127,7 @@ def _images_for(table: Table, options: ReadOptions, labels: Sequence[str]) -> tu
     table.notes.append(joined.note)
     return images, joined.column or "image"
 
-
+# %% ../../nbs/api/data/sources.ipynb #6eed2516
 def inputs_for(
     table: Table, own: Inputs | None, options: ReadOptions, labels: Sequence[str] = ()
 ) -> tuple[Inputs, str]:
@@ -181,7 +181,7 @@ def as_inputs(given: Any, preprocessing: Preprocessing | None = None) -> Inputs:
     paths = not is_array and all(isinstance(item, str | os.PathLike) for item in sources)
     return Images(sources, list(map(str, sources)) if paths else None)
 
-# %% ../../nbs/api/data/sources.ipynb #9c2e36fd
+# %% ../../nbs/api/data/sources.ipynb #051aad96
 def describe_faults(inputs: Inputs, table: Table | None = None) -> dict[int, str]:
     "A line for each row that can't be used."
     lines = {}
@@ -190,7 +190,7 @@ def describe_faults(inputs: Inputs, table: Table | None = None) -> dict[int, str
         lines[row] = ": ".join(filter(None, [place, name, fault] if place or name else [f"row {row}", fault]))
     return lines
 
-
+# %% ../../nbs/api/data/sources.ipynb #a7e6e864
 def refuse_faults(faults: dict[int, str], count: int | None = None) -> None:
     "Refuse the bad ones among `count` rows."
     if len(faults) == count and count > 1 and all("no such file" in line for line in faults.values()):

@@ -23,7 +23,7 @@ from .tables.table import Table
 from ..errors import InputError, bullets, warn
 from ..progress import say
 
-# %% ../../nbs/api/data/unlabeled.ipynb #9c7f0ab0
+# %% ../../nbs/api/data/unlabeled.ipynb #d3276dd9
 @dataclass(frozen=True)
 class Unlabeled:
     "Input rows, of which some may have been skipped."
@@ -33,7 +33,7 @@ class Unlabeled:
     names: pd.Series  # of all rows: paths, IDs or positions
     table: Table | None = None  # that listed them
 
-
+# %% ../../nbs/api/data/unlabeled.ipynb #5b764189
 def read_unlabeled(sources: Sequence[str], options: ReadOptions) -> Unlabeled:
     "The inputs of a table, a named data set, image files, folders or patterns; or embeddings alone."
     table, column, first = None, "image", sources[0] if len(sources) == 1 else None

@@ -25,7 +25,7 @@ from ..geometry.decoders import Decoder
 from .branch import joint_space
 from .storage import ModelParts
 
-# %% ../../nbs/api/models/export.ipynb #7bf63b46
+# %% ../../nbs/api/models/export.ipynb #41895c25
 class _Deployed(nn.Module):
     mean: Tensor
 
@@ -48,14 +48,14 @@ class _Deployed(nn.Module):
                 results.append((outputs / decoder.temperature).softmax(1) if concept.categorical else outputs[:, 0])
         return tuple(results)
 
-
+# %% ../../nbs/api/models/export.ipynb #e0efa1a2
 def _readout(decoder: Decoder, axes: Tensor) -> nn.Module:
     project, decode = nn.Linear(len(axes), axes.shape[1], bias=False), nn.Linear(*decoder.weight.T.shape)
     project.load_state_dict({"weight": axes.T})
     decode.load_state_dict({"weight": decoder.weight, "bias": decoder.bias})
     return nn.Sequential(project, decode)
 
-# %% ../../nbs/api/models/export.ipynb #c1c32ede
+# %% ../../nbs/api/models/export.ipynb #a8b91904
 def export_onnx(parts: ModelParts, path: Path, overwrite: bool = False) -> dict[str, Any]:
     "Write `path` and `path`.json, once onnxruntime has reproduced the features. Returns the JSON's content."
     try:
@@ -93,7 +93,7 @@ def export_onnx(parts: ModelParts, path: Path, overwrite: bool = False) -> dict[
     write_json(sidecar, description)
     return description
 
-
+# %% ../../nbs/api/models/export.ipynb #5834e47a
 def _traced(deployed: nn.Module, example: Tensor, outputs: list[str]) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
@@ -110,7 +110,7 @@ def _traced(deployed: nn.Module, example: Tensor, outputs: list[str]) -> bytes:
         program.save(Path(folder) / "model.onnx", external_data=False)
         return (Path(folder) / "model.onnx").read_bytes()
 
-
+# %% ../../nbs/api/models/export.ipynb #92f130cb
 def _rename(graph: Any, outputs: list[str]) -> None:
     "Name the outputs. Inner values get neutral names, so that none clashes with a concept's or records a path."
     inner = [*graph.initializers.values(), *(value for node in graph for value in node.outputs)]

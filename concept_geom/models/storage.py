@@ -32,13 +32,13 @@ from .encoders.networks import Head
 from .repaired import RepairHead
 from .stacked import ModelEncoder, describe_branch
 
-# %% ../../nbs/api/models/storage.ipynb #bcdbd938
+# %% ../../nbs/api/models/storage.ipynb #e6509466
 FORMAT_VERSION = 2
 MODEL_FILES = ("model.json", "model.safetensors")
 _INCOMING = "model.safetensors.new"
 _DECODER_TENSORS = ("weight", "bias", "centers")
 
-
+# %% ../../nbs/api/models/storage.ipynb #2fdef114
 @dataclass(frozen=True)
 class ModelParts:
     "Everything that a model is."
@@ -50,13 +50,13 @@ class ModelParts:
     record: dict[str, Any] = field(default_factory=dict)  # how training went: history, notes, seen cells
     met: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))  # fingerprints of non-test rows
 
-
+# %% ../../nbs/api/models/storage.ipynb #2bf3d672
 def to_safetensors(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
     # Copies, since safetensors refuses tensors that share memory or are channels-last.
     plain = {key: value.detach().to("cpu", copy=True).contiguous() for key, value in tensors.items()}
     return safetensors.torch.save(plain, metadata)
 
-# %% ../../nbs/api/models/storage.ipynb #090beb56
+# %% ../../nbs/api/models/storage.ipynb #2bdd182a
 def save_parts(parts: ModelParts, folder: Path) -> None:
     tensors = {"met": parts.met, **nn.ModuleList(parts.branches).state_dict(prefix="branches.")}
     concepts = []
@@ -79,7 +79,7 @@ def save_parts(parts: ModelParts, folder: Path) -> None:
     write_bytes(folder / "model.json", text)
     os.replace(folder / _INCOMING, folder / "model.safetensors")
 
-
+# %% ../../nbs/api/models/storage.ipynb #564db17c
 def _settle(folder: Path) -> None:
     "Finish a save that was killed after its model.json was written."
     incoming, described = folder / _INCOMING, folder / "model.json"
@@ -90,7 +90,7 @@ def _settle(folder: Path) -> None:
     ):
         os.replace(incoming, folder / "model.safetensors")
 
-# %% ../../nbs/api/models/storage.ipynb #43cf3156
+# %% ../../nbs/api/models/storage.ipynb #8cbc05c0
 def load_parts(folder: Path, encoder: nn.Module | Sequence[nn.Module] | None = None) -> ModelParts:
     settle(folder)
     if not (folder / "model.json").is_file():
@@ -111,18 +111,18 @@ def load_parts(folder: Path, encoder: nn.Module | Sequence[nn.Module] | None = N
         cause = f"{type(error).__name__}: {str(error)[:200]}"
         raise InputError(f"{folder / 'model.json'} is damaged ({cause}). Restore it from a copy.") from None
 
-
+# %% ../../nbs/api/models/storage.ipynb #40e16b65
 def _weights(folder: Path, checksum: str) -> dict[str, Tensor]:
     for path in (folder / "model.safetensors", folder / _INCOMING):
         if path.is_file() and hashlib.sha256(content := path.read_bytes()).hexdigest() == checksum:
             return safetensors.torch.load(content)
     raise InputError(f"{folder / 'model.safetensors'} is missing, damaged or another model's. Restore it from a copy.")
 
-
+# %% ../../nbs/api/models/storage.ipynb #cb1f4caa
 def _tuples(entries: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in entries.items()}
 
-
+# %% ../../nbs/api/models/storage.ipynb #e6f9ab5f
 def _built(saved: dict[str, Any], own: Iterator[nn.Module]) -> Branch:
     "A branch with fresh weights. `own` gives the user's modules, in order."
     recipe, head = saved["encoder"], saved["head"]
@@ -135,13 +135,13 @@ def _built(saved: dict[str, Any], own: Iterator[nn.Module]) -> Branch:
     head = (RepairHead if "families" in head else Head)(**head) if head else None
     return Branch(encoder, head, OrthogonalPooling(saved["features"], saved["dims"], saved["align"]))
 
-
+# %% ../../nbs/api/models/storage.ipynb #3c17fea2
 def _own_names(saved: dict[str, Any]) -> list[str]:
     "Of the user's own modules in a branch."
     recipe = saved["encoder"]
     return [recipe["name"]] if recipe["type"] == "custom" else sum(map(_own_names, recipe.get("branches", [])), [])
 
-
+# %% ../../nbs/api/models/storage.ipynb #7930d91f
 def _assemble(description: dict[str, Any], tensors: dict[str, Tensor], given: Any) -> ModelParts:
     own = iter(_own_networks(sum(map(_own_names, description["branches"]), []), given))
     branches = []
@@ -172,7 +172,7 @@ def _assemble(description: dict[str, Any], tensors: dict[str, Tensor], given: An
     described = (description[key] for key in ("orthogonal", "settings", "record"))
     return ModelParts(branches, decoders, *described, tensors["met"])  # type: ignore[call-arg]
 
-
+# %% ../../nbs/api/models/storage.ipynb #2b1cadf3
 def _own_networks(names: list[str], given: Any) -> list[nn.Module]:
     if given is not None and not names:
         raise InputError("This model builds its own encoder. Leave encoder= out.")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ConceptLearner', 'concept_learner']
 
-# %% ../../nbs/api/training/learner.ipynb #1657ab6c
+# %% ../../nbs/api/training/learner.ipynb #f3e21b63
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -45,9 +45,11 @@ from .objective import Objective, chosen_loss
 from .plan import Plan, make_plan, width_for
 from .refresh import BasisRefresh
 from .separate.invariance import Invariances
+from .warm_start import hold_early_layers, warm_start
 
-# %% ../../nbs/api/training/learner.ipynb #74e0fea0
+# %% ../../nbs/api/training/learner.ipynb #1e6e1b3e
 _STANDARDIZING_ROWS = 8192  # enough for each input's mean and spread
+_STARTING_ROWS = 2048  # of a warm start, which costs one pass over them
 
 
 def _new_network(plan: Plan, feed: Feed) -> ConceptNetwork:
@@ -60,6 +62,9 @@ def _new_network(plan: Plan, feed: Feed) -> ConceptNetwork:
         pool = OrthogonalPooling(width, wanted if sum(wanted.values()) <= width else dims, str(plan.settings.align))
         if plan.has_head:
             head = start_head(plan.labels, feed.clean, feed.clean(plan.covariance_rows[:_STANDARDIZING_ROWS]), pool)
+        elif plan.settings.warm_start:
+            rows = plan.labels.sample(_STARTING_ROWS, plan.settings.seed)
+            warm_start(encoder.to(plan.device), pool, plan.labels, feed.clean, rows)
         branches.append(Branch(encoder, head, pool))
     return kind(branches, concepts)
 
@@ -141,7 +146,7 @@ def _callbacks(plan: Plan, feed: Feed, invariances: Invariances) -> list[Callbac
     ]
     return callbacks + [make() for wanted, make in optional if wanted]
 
-# %% ../../nbs/api/training/learner.ipynb #1894e458
+# %% ../../nbs/api/training/learner.ipynb #eb06cecf
 class ConceptLearner(Learner):
     "Trains a `ConceptNetwork` by a plan."
 
@@ -157,6 +162,8 @@ class ConceptLearner(Learner):
         with seeded(settings.seed, 1):
             network = network or _new_network(plan, feed)
         network.compute_type = plan.half
+        for branch in network.each_branch() if settings.warm_start else []:
+            hold_early_layers(branch.encoder)
         invariances = search(feed, labels, settings) if search else Invariances()
         optimizer: Any = partial(torch.optim.AdamW, betas=(0.9, 0.99)) if settings.recipe.adamw else torch.optim.Adam
         super().__init__(

@@ -109,7 +109,7 @@ _FEWEST_EPOCHS = 3  # so that the axes are refreshed on features that have begun
 _COVARIANCE_SHARE = 0.1  # enough, by Table 7 of Domain Expansion
 _WEIGHT_DECAY = 0.01  # AdamW's default, and the authors'
 
-# %% ../../nbs/api/training/plan.ipynb #efef2b41
+# %% ../../nbs/api/training/plan.ipynb #3be3cb53
 def _defaults(rows: int, encoder: Encoder, has_head: bool) -> dict[str, Any]:
     pace = _HEAD if has_head else _FROM_SCRATCH
     if not has_head and encoder.recipe["type"] in ("timm", "hf"):
@@ -124,6 +124,7 @@ def _defaults(rows: int, encoder: Encoder, has_head: bool) -> dict[str, Any]:
         "weight_decay": _WEIGHT_DECAY,
         "scale_free": 1.0,
         "select": "valid",
+        "warm_start": encoder.pretrained and not has_head,
     }
 
 # %% ../../nbs/api/training/plan.ipynb #05679c8f

@@ -24,7 +24,7 @@ from .shapenet import shapenet
 from .shapes3d import shapes3d
 from .sprites import sprites
 
-# %% ../../../nbs/api/data/named/catalog.ipynb #a97a8ebb
+# %% ../../../nbs/api/data/named/catalog.ipynb #0b5359ef
 @dataclass(frozen=True)
 class NamedData:
     make: Callable[[Request], tuple[pd.DataFrame, Inputs]]
@@ -32,7 +32,7 @@ class NamedData:
     kinds: tuple[str, ...]
     grid: Mapping[str, tuple[int, int | None]] = field(default_factory=dict)
 
-
+# %% ../../../nbs/api/data/named/catalog.ipynb #e7a632b7
 DATA_SETS = {
     "sprites": NamedData(lambda r: sprites(r.rows, r.seed), ("shape", "color"), ("orientation:circular=360",)),
     "rotated-mnist": NamedData(
@@ -73,7 +73,7 @@ DATA_SETS = {
     ),
 }
 
-
+# %% ../../../nbs/api/data/named/catalog.ipynb #19acb45d
 def named_data(source: Any) -> NamedData | None:
     "The data set of that name, unless a file has it."
     return DATA_SETS.get(source) if isinstance(source, str) and not os.path.isfile(source) else None

@@ -20,7 +20,7 @@ from ..inputs.images import Images
 from .sprites import COLORS
 from ...errors import InputError
 
-# %% ../../../nbs/api/data/named/mnist.ipynb #3c4d67c8
+# %% ../../../nbs/api/data/named/mnist.ipynb #01ce4aa1
 _FILES = [f"{part}-{kind}-ubyte" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
 _INKS = ["red", "orange", "yellow", "green", "cyan", "azure", "blue", "violet", "magenta", "white"]
 
@@ -32,7 +32,7 @@ def _find(root: Path) -> list[Path] | None:
             return [path for path in found if path]
     return None
 
-
+# %% ../../../nbs/api/data/named/mnist.ipynb #db3fc692
 def _download(root: Path) -> list[Path]:
     from torchvision.datasets import MNIST
 
@@ -45,7 +45,7 @@ def _download(root: Path) -> list[Path]:
         ) from None
     return [root / "MNIST" / "raw" / name for name in _FILES]
 
-
+# %% ../../../nbs/api/data/named/mnist.ipynb #e17bbb1a
 def _read_idx(path: Path) -> np.ndarray:
     try:
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
@@ -54,7 +54,7 @@ def _read_idx(path: Path) -> np.ndarray:
     except (OSError, EOFError, ValueError, IndexError, gzip.zlib.error):  # type: ignore[attr-defined]
         raise InputError(f"{path} isn't a whole IDX file. Delete it, and fetch it again.") from None
 
-
+# %% ../../../nbs/api/data/named/mnist.ipynb #325daacf
 def _digits(root: Path | None, rows: int | None, seed: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     "The table, the digits, and a uniform random number for each."
     root = root or cache_folder()

@@ -20,7 +20,7 @@ from ..inputs.images import Images
 from ...errors import InputError
 from ...progress import say
 
-# %% ../../../nbs/api/data/named/published.ipynb #03c74903
+# %% ../../../nbs/api/data/named/published.ipynb #edb80269
 @dataclass(frozen=True)
 class Request:
     "What is asked of a named data set."
@@ -46,7 +46,7 @@ class Request:
         frame = frame.iloc[self.choose(frame)].reset_index(drop=True)
         return frame, Images([folder / name for name in frame["image"]], frame["image"].tolist())
 
-
+# %% ../../../nbs/api/data/named/published.ipynb #b9aa4d7f
 @dataclass(frozen=True)
 class Layout:
     name: str
@@ -77,7 +77,7 @@ class Layout:
         except (OSError, EOFError, ValueError, LookupError, BadZipFile) as error:
             raise InputError(f"Can't read {path} as part of {self.name} ({error}). {self._hint}") from None
 
-
+# %% ../../../nbs/api/data/named/published.ipynb #ef08a65f
 def extracted(path: Path, rows: np.ndarray, pieces: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:
     "Some sorted rows of an array that can only be read in pieces, mapped from the cache."
 

@@ -19,13 +19,13 @@ from ..inputs.base import content_hash
 from ..inputs.checking import Checked
 from ..inputs.images import Images
 
-# %% ../../../nbs/api/data/named/sprites.ipynb #df4ad7ee
+# %% ../../../nbs/api/data/named/sprites.ipynb #8b4ab567
 _LEVELS, _CANVAS = 14, 128
 _HUES = "red orange yellow lime green mint cyan azure blue violet magenta pink".split()  # noqa: SIM905
 COLORS = {name: colorsys.hsv_to_rgb(place / 12, 1, 1) for place, name in enumerate(_HUES)}
 COLORS |= {"white": (1.0, 1.0, 1.0), "gray": (0.55, 0.55, 0.55)}
 
-
+# %% ../../../nbs/api/data/named/sprites.ipynb #dbabca6d
 # 5 to 15 corners each. No shape looks the same when turned, so that its orientation can be a label.
 _CORNERS = {
     "blade": "-10,0 -7,-2 8,-2 9,2 -7,2",
@@ -46,6 +46,8 @@ _CORNERS = {
 _OUTLINES = [
     np.array([complex(*map(int, c.split(","))) for c in corners.split()]) / 10 for corners in _CORNERS.values()
 ]
+
+# %% ../../../nbs/api/data/named/sprites.ipynb #181fdd63
 FACTORS = {
     "shape": np.array(list(_CORNERS)),
     "color": np.array(list(COLORS)),
@@ -55,7 +57,7 @@ FACTORS = {
     "y": np.linspace(0.37, 0.63, _LEVELS).round(2),
 }
 
-
+# %% ../../../nbs/api/data/named/sprites.ipynb #e1198c91
 @dataclass(frozen=True)
 class _Drawings:
     levels: np.ndarray  # (rows, factors)
@@ -74,7 +76,7 @@ class _Drawings:
         ImageDraw.Draw(image).polygon([(corner.real, corner.imag) for corner in corners], fill=fill)
         return image
 
-
+# %% ../../../nbs/api/data/named/sprites.ipynb #f67ad841
 class _Sprites(Images):
     pixel_range = None
 
@@ -85,7 +87,7 @@ class _Sprites(Images):
     def _check(self, row: int) -> Checked:
         return Checked(content_hash(b"sprite 1" + self.sources.levels[self.rows[row]].tobytes()))
 
-
+# %% ../../../nbs/api/data/named/sprites.ipynb #f09e4cff
 def sprites(rows: int | None = None, seed: int = 0) -> tuple[pd.DataFrame, Images]:
     "A table of factors, 40,000 rows by default and no two alike, and the images."
     grid = (_LEVELS,) * len(FACTORS)

@@ -19,7 +19,7 @@ from .table import Table
 from ...errors import InputError, bullets, listing, unknown
 from ...limits import check_limit
 
-# %% ../../../nbs/api/data/tables/labels.ipynb #006e8f4a
+# %% ../../../nbs/api/data/tables/labels.ipynb #98f71a01
 @dataclass(frozen=True)
 class LabelColumn:
     "A concept, each row's code, and anything that the user should hear about how they were read."
@@ -28,7 +28,7 @@ class LabelColumn:
     codes: np.ndarray
     notes: list[str]
 
-
+# %% ../../../nbs/api/data/tables/labels.ipynb #7ccf4e5c
 def read_labels(
     table: Table,
     spec: ConceptSpec,
@@ -58,12 +58,12 @@ def read_labels(
     notes += [f"{spec.name}: took the numbers to be in {numerals.unit}."] if numerals.unit else []
     return LabelColumn(Concept(spec.name, kind, spec.period).narrowed(codes), codes, notes)
 
-
+# %% ../../../nbs/api/data/tables/labels.ipynb #16bb2296
 def _faults(table: Table, places: np.ndarray, cells: list[Label], numerals: Numerals) -> list[str]:
     rows = np.flatnonzero(np.isin(places, list(numerals.faults)))
     return [f"{table.where(row)}: {cells[places[row]]!r} {numerals.faults[places[row]]}" for row in rows]
 
-
+# %% ../../../nbs/api/data/tables/labels.ipynb #301536d3
 def _kind_of(
     table: Table, name: str, places: np.ndarray, cells: list[Label], numerals: Numerals, whole_numbers: str | None
 ) -> str:
@@ -89,7 +89,7 @@ def _kind_of(
         raise InputError(f"{name!r} holds whole numbers, which could be amounts or classes. {choice}; {ring}.")
     return whole_numbers
 
-
+# %% ../../../nbs/api/data/tables/labels.ipynb #f7ab19d9
 def _classes(table: Table, name: str, places: np.ndarray, cells: list[Label]) -> LabelColumn:
     uses: Counter[Label] = Counter()
     for cell, rows in zip(cells, np.bincount(places[places >= 0]).tolist()):
@@ -112,7 +112,7 @@ def _classes(table: Table, name: str, places: np.ndarray, cells: list[Label]) ->
         notes.append(f"{name}: took -1 as a class. If it means that a row has no label, empty those cells.")
     return LabelColumn(concept, np.array([*map(concept.index, cells), np.nan])[places], notes)
 
-
+# %% ../../../nbs/api/data/tables/labels.ipynb #4e88cff6
 def _as_written(text: str) -> int | float | None:
     "The number, if writing it gives the same text back."
     if re.fullmatch("0|-?[1-9][0-9]{0,17}", text):

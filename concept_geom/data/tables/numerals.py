@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# %% ../../../nbs/api/data/tables/numerals.ipynb #ad84284f
+# %% ../../../nbs/api/data/tables/numerals.ipynb #326ca8c6
 MISSING_WORDS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "-", "--", "–", "—", "?"})
 _UNITS = r"°|º|˚|deg(?:rees?)?|rad|%|px|mm|cm|kg|ms|(?<= )[mgs]|[$€£]"
 _NUMBER = re.compile(
@@ -24,7 +24,7 @@ _NUMBER = re.compile(
 _PLAIN_CHARACTERS = str.maketrans("−–‑’\u00a0\u202f\u2009", "---'   ")
 _SAME_UNIT = dict.fromkeys(["º", "˚", "deg", "degree", "degrees"], "°")
 
-
+# %% ../../../nbs/api/data/tables/numerals.ipynb #12870c56
 def _with_decimal_mark(body: str, mark: str) -> str | None:
     "`body` as Python spells it, if it is a number with that decimal mark."
     whole, _, fraction = body.partition(mark)
@@ -33,7 +33,7 @@ def _with_decimal_mark(body: str, mark: str) -> str | None:
         return None
     return re.sub("[^0-9]", "", whole) + "." + fraction
 
-
+# %% ../../../nbs/api/data/tables/numerals.ipynb #8d9d2b08
 def _readings(text: str) -> tuple[dict[str, float], str]:
     "The cell's value under each decimal mark that fits it, and its unit."
     text = text.translate(_PLAIN_CHARACTERS).strip().lower().removeprefix("'")
@@ -47,7 +47,7 @@ def _readings(text: str) -> tuple[dict[str, float], str]:
     unit = parts["unit"] or parts["currency"]
     return {mark: value for mark, value in values.items() if math.isfinite(value)}, _SAME_UNIT.get(unit, unit)
 
-# %% ../../../nbs/api/data/tables/numerals.ipynb #11019276
+# %% ../../../nbs/api/data/tables/numerals.ipynb #d47dfb8a
 @dataclass(frozen=True)
 class Numerals:
     "A column's distinct cells, read as numbers."
@@ -61,7 +61,7 @@ class Numerals:
         "The positions of cells that are no number at all."
         return [place for place, fault in self.faults.items() if fault == "is not a number"]
 
-
+# %% ../../../nbs/api/data/tables/numerals.ipynb #b4734096
 def read_numerals(
     cells: Sequence[object],
     decimal: str | None = None,  # the decimal mark, if the user gave it

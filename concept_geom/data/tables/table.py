@@ -25,7 +25,7 @@ from .dialects import Sheet, decode_text, read_workbook, text_pieces
 from ...errors import InputError, bullets, unknown
 from ...files import atomic_write
 
-# %% ../../../nbs/api/data/tables/table.ipynb #28e693a8
+# %% ../../../nbs/api/data/tables/table.ipynb #577c5036
 @dataclass(frozen=True)
 class Table:
     "Cells as the user wrote them, and where each row came from."
@@ -71,12 +71,12 @@ class Table:
         filled = np.array([cell != "" for cell in plain] + [False])
         return np.where(filled, filled.cumsum() - 1, -1)[places], [cell for cell in plain if cell != ""]
 
-
+# %% ../../../nbs/api/data/tables/table.ipynb #4850aeaa
 def _plain(cell: Any) -> Any:
     cell = cell.item() if isinstance(cell, np.generic) or getattr(cell, "ndim", None) == 0 else cell
     return cell if isinstance(cell, int | float) else str(cell).strip()
 
-# %% ../../../nbs/api/data/tables/table.ipynb #ae1d1ae1
+# %% ../../../nbs/api/data/tables/table.ipynb #924b8cdc
 def read_table(
     source: "str | os.PathLike[str] | pd.DataFrame",
     expected: Collection[str] = (),  # column names that help to find the header
@@ -89,7 +89,7 @@ def read_table(
         raise InputError(f"{table.source} has no rows. A table needs a header, and a row per image.")
     return table
 
-
+# %% ../../../nbs/api/data/tables/table.ipynb #aff3b2f2
 def table_pieces(
     source: Any, expected: Collection[str], encoding: str | None, decimal: str | None, size: int = -1
 ) -> Iterator[Table]:
@@ -104,7 +104,7 @@ def table_pieces(
     else:
         raise InputError(f"A table is a file's path or a DataFrame, not a {type(source).__name__}.")
 
-# %% ../../../nbs/api/data/tables/table.ipynb #abb09ab0
+# %% ../../../nbs/api/data/tables/table.ipynb #8d219ecd
 @contextmanager
 def _without_collector() -> Iterator[None]:
     "A list per row makes the cycle collector walk all earlier rows again and again, which doubles the time."
@@ -116,7 +116,7 @@ def _without_collector() -> Iterator[None]:
         if was_on:
             gc.enable()
 
-
+# %% ../../../nbs/api/data/tables/table.ipynb #ce3f2978
 def _read_file(path: Path, expected: Collection[str], encoding: str | None, size: int) -> Iterator[Table]:
     try:
         with path.open("rb") as file:
@@ -135,7 +135,7 @@ def _read_file(path: Path, expected: Collection[str], encoding: str | None, size
         while (table := _next_table(sheets, path)) is not None:
             yield table
 
-
+# %% ../../../nbs/api/data/tables/table.ipynb #b0044b0f
 @_without_collector()
 def _next_table(sheets: Iterator[Sheet], path: Path) -> Table | None:
     if (sheet := next(sheets, None)) is None:
@@ -145,7 +145,7 @@ def _next_table(sheets: Iterator[Sheet], path: Path) -> Table | None:
     usual_mark = None if sheet.separator in (";", "") else "."
     return Table(frame, str(path), path.absolute().parent, None, sheet.separator, usual_mark, sheet.notes + notes)
 
-# %% ../../../nbs/api/data/tables/table.ipynb #cde64994
+# %% ../../../nbs/api/data/tables/table.ipynb #3c1efba5
 def _from_frame(frame: pd.DataFrame, first_row: int = 0) -> Table:
     "An index that has a name, or holds text, becomes a column."
     index, numbers = frame.index, pd.RangeIndex(first_row, first_row + len(frame))
@@ -154,7 +154,7 @@ def _from_frame(frame: pd.DataFrame, first_row: int = 0) -> Table:
     frame = frame.reset_index(drop=counts_rows or any(name in frame.columns for name in index.names))
     return Table(frame.rename(columns=str).set_axis(numbers), shuffled_index=shuffled)
 
-
+# %% ../../../nbs/api/data/tables/table.ipynb #8b7bd160
 def _parquet(path: Path) -> Table:
     try:
         table = _from_frame(pd.read_parquet(path), first_row=1)
@@ -167,12 +167,12 @@ def _parquet(path: Path) -> Table:
         raise InputError(f"{path} can't be read as Parquet ({error}). Write it again.") from None
     return replace(table, source=str(path), folder=path.absolute().parent)
 
-
+# %% ../../../nbs/api/data/tables/table.ipynb #68528c86
 def _class_names(numbers: pd.Series, names: Any) -> pd.Series:
     by_number = {int(number): name for number, name in (names.items() if isinstance(names, dict) else enumerate(names))}
     return numbers.astype(object).map(lambda number: by_number.get(number, None if number == -1 else number))
 
-# %% ../../../nbs/api/data/tables/table.ipynb #583bdfcf
+# %% ../../../nbs/api/data/tables/table.ipynb #d165ec8a
 def _json_lines(path: Path, encoding: str | None) -> pd.DataFrame:
     records = {}
     for number, line in enumerate(re.split("\r\n|\r|\n", decode_text(path.read_bytes(), path, encoding)[0]), 1):
@@ -183,7 +183,7 @@ def _json_lines(path: Path, encoding: str | None) -> pd.DataFrame:
                 raise InputError(f"{path}, row {number} isn't a JSON object. Write one object per line.") from None
     return pd.DataFrame(list(records.values()), index=list(records), dtype=object)
 
-
+# %% ../../../nbs/api/data/tables/table.ipynb #82a6df6a
 def _as_frame(sheet: Sheet, path: Path) -> tuple[pd.DataFrame, list[str]]:
     (_, header), *rows = sheet.rows
     width, notes = len(header), []
@@ -212,7 +212,7 @@ def _as_frame(sheet: Sheet, path: Path) -> tuple[pd.DataFrame, list[str]]:
     names, *grid = [list(map(_unescaped, cells)) for cells in grid] if escaped else grid
     return pd.DataFrame(grid, index=[number for number, _ in body], columns=names, dtype=object), notes
 
-# %% ../../../nbs/api/data/tables/table.ipynb #99efeab8
+# %% ../../../nbs/api/data/tables/table.ipynb #00942e5e
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NOT_IN_XLSX = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")  # XML has no way to write these
 _CELL_LENGTH, _SHEET_ROWS = 32_767, 1_048_576  # Excel's limits
@@ -226,7 +226,7 @@ def _escaped(cell: Any) -> Any:
 def _unescaped(cell: Any) -> Any:
     return cell[1:] if isinstance(cell, str) and cell[0] == "'" and _FORMULA.match(cell) else cell
 
-
+# %% ../../../nbs/api/data/tables/table.ipynb #f6a808c6
 def _write_workbook(frame: pd.DataFrame, file: Any, path: Path) -> None:
     texts = (cell for cell in [*frame.columns, *frame.to_numpy(object).flat] if isinstance(cell, str))
     if unfit := next((text for text in texts if _NOT_IN_XLSX.search(text) or len(text) > _CELL_LENGTH), None):
@@ -238,7 +238,7 @@ def _write_workbook(frame: pd.DataFrame, file: Any, path: Path) -> None:
         for cell in (cell for row in writer.book.active.iter_rows() for cell in row if cell.data_type in "fe"):
             cell.data_type = "s"  # openpyxl takes `=1+1` for a formula, and `#N/A` for an error
 
-
+# %% ../../../nbs/api/data/tables/table.ipynb #6fac3d8a
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     "Write a table atomically, in the format that the path's suffix names; CSV by default."
     suffix = path.suffix.lower()

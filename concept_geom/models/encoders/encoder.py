@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['PRETRAINED', 'DEFAULT_PRETRAINED', 'as_vectors', 'Encoder', 'build_network', 'make_encoder']
 
-# %% ../../../nbs/api/models/encoders/encoder.ipynb #c6a00eff
+# %% ../../../nbs/api/models/encoders/encoder.ipynb #586eaff0
 import json
 import math
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -74,7 +74,7 @@ def _quickened(encoder: "Encoder") -> Callable[[Tensor], Tensor]:
 
     return forward
 
-# %% ../../../nbs/api/models/encoders/encoder.ipynb #b2245cda
+# %% ../../../nbs/api/models/encoders/encoder.ipynb #adbf40ff
 class Encoder(nn.Module):
     "Turns a batch into features (n, D). Images are (n, 3, H, W), as uint8 or as floats from 0 to 1."
 
@@ -87,6 +87,8 @@ class Encoder(nn.Module):
         # A user's module may call .view(), which channels-last would break.
         self.channels_last = len(preprocessing.shape) == 3 and recipe["type"] not in ("custom", "hf")
         self.network = network.to(memory_format=torch.channels_last) if self.channels_last else network  # type: ignore[call-overload]
+        width = recipe.get("remix")  # a warm start puts a linear layer behind the network
+        self.remix: nn.Module = nn.Linear(width, width) if width else nn.Identity()
         self.register_buffer("pixel_mean", torch.tensor(preprocessing.mean).view(-1, 1, 1), persistent=False)
         self.register_buffer("pixel_std", torch.tensor(preprocessing.std).view(-1, 1, 1), persistent=False)
 
@@ -97,7 +99,15 @@ class Encoder(nn.Module):
             x = (x - self.pixel_mean) / self.pixel_std
         layout = torch.channels_last if self.channels_last else torch.contiguous_format
         output = self.network(x.contiguous(memory_format=layout))
-        return as_vectors(output, self.recipe.get("output") == "NHWC").float()
+        features = as_vectors(output, self.recipe.get("output") == "NHWC").float()
+        with torch.autocast(x.device.type, enabled=False) if "remix" in self.recipe else nullcontext():
+            return self.remix(features)
+
+    def set_remix(self, layer: nn.Linear | None) -> None:
+        "Put a square linear layer behind the network, or take it away."
+        self.remix = layer or nn.Identity()
+        others = {key: value for key, value in self.recipe.items() if key != "remix"}
+        self.recipe = others | ({"remix": layer.in_features} if layer else {})
 
     def example(self, rows: int = 2) -> Tensor:
         "A batch of fixed noise."
@@ -121,7 +131,7 @@ class Encoder(nn.Module):
         with self.trying():
             return self(self.example()).shape[1]
 
-# %% ../../../nbs/api/models/encoders/encoder.ipynb #83e38e6e
+# %% ../../../nbs/api/models/encoders/encoder.ipynb #fd4f924f
 _BUILDERS: dict[str, Callable[..., nn.Module]] = {
     "identity": nn.Identity,
     "small": small_cnn,
@@ -133,7 +143,7 @@ _BUILDERS: dict[str, Callable[..., nn.Module]] = {
 
 def build_network(recipe: dict[str, Any]) -> nn.Module:
     "A recipe's network, with fresh weights."
-    arguments = {key: value for key, value in recipe.items() if key not in ("type", "name", "depths")}
+    arguments = {key: value for key, value in recipe.items() if key not in ("type", "name", "depths", "remix")}
     return _BUILDERS[recipe["type"]](**arguments)
 
 # %% ../../../nbs/api/models/encoders/encoder.ipynb #c37e58a2

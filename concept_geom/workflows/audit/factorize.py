@@ -26,7 +26,7 @@ from ...geometry.unseen.coverage import identifiable
 from .collecting import why_unidentifiable
 from .features.grid_features import GridFeatures
 
-# %% ../../../nbs/api/workflows/audit/factorize.ipynb #3b13b475
+# %% ../../../nbs/api/workflows/audit/factorize.ipynb #2c40e794
 class Factorization:
     "Features as a mean plus one vector per concept."
 
@@ -91,7 +91,7 @@ class Factorization:
         sides = " × ".join(f"{len(side)} {side.name}" for side in self._grid.levels)
         return f"Factorization of {len(self.mean)} features over {sides}, from {len(self._grid.cells):,} cells"
 
-
+# %% ../../../nbs/api/workflows/audit/factorize.ipynb #7856279c
 def factorize(
     features: Any,  # an array, a tensor or a file: (n, D)
     labels: Any,  # a DataFrame or a table's path; rows that its split column marks as test are left out

@@ -25,11 +25,11 @@ from .answers import Answers, cell_table, mistake_table
 from .features.scores import Findings
 from .origin import Origin
 
-# %% ../../../nbs/api/workflows/audit/result.ipynb #d0486601
+# %% ../../../nbs/api/workflows/audit/result.ipynb #6b0911cf
 AUDIT_FILES = ("audit.json", "cells.csv", "mistakes.csv", "report.html")
 YOUR_MODEL = "your model"
 
-
+# %% ../../../nbs/api/workflows/audit/result.ipynb #00337c05
 @dataclass(frozen=True, repr=False)
 class Audit:
     "The audit of a model's predictions, of an embedding, or of several side by side. Index it like `audit.json`."
