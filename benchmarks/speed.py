@@ -1,6 +1,6 @@
 """Every speed target, each measured beside its comparison in interleaved repeats.
 
-python benchmarks/speed.py [--data DATA_DIR] [--device D] [--repeats N] [--processor-time] [PART ...]
+python benchmarks/speed.py [--data DATA_DIR] [--photos TABLE] [--device D] [--repeats N] [--processor-time] [PART ...]
 """
 
 import argparse
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import speed_audit
 import speed_commands
+import speed_embedding
 import speed_explorer
 import speed_losses
 import speed_training
@@ -24,6 +25,8 @@ PARTS = {
     "losses": speed_losses.losses,
     "epoch": speed_training.epoch,
     "fastai": speed_training.beside_fastai,
+    "embedding": speed_embedding.embedding,
+    "feeding": speed_embedding.feeding,
     "audit": speed_audit.many_rows,
     "wide": speed_audit.many_features,
     "concepts": speed_audit.many_concepts,
@@ -38,6 +41,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; by default all")
     parser.add_argument("--data", type=Path, help="holds pointing04/; without it, drawn JPEG files stand in")
+    parser.add_argument("--photos", type=Path, help="a table with an image column, to embed; or drawn files stand in")
     parser.add_argument("--device", default="auto", type=pick_device)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--processor-time", action="store_true", help="in place of the clock's, on a busy machine")

@@ -30,14 +30,15 @@ def encoder():
 def short_fits():
     """Each method's first gradients, and what it ends with."""
     data = cg.read("sprites", ["color", "scale"], rows=120)
-    options = {"size": 8, "batch_size": 31, "precision": "float32", "device": "cpu", "lr": 1e-3}
+    # Each process draws its own random transforms, so only fixed ones can give equal gradients.
+    options = {"size": 8, "batch_size": 31, "precision": "float32", "device": "cpu", "lr": 1e-3, "augment": "none"}
     # Take the scale from every row of the first batch's second half, which is the second process's share.
     rows = cg.concept_learner(data, encoder=encoder(), **options).dls.train.order()[15:31]
     data.codes[rows, 1] = np.nan
 
     results = {}
     for method in ("expansion", "separate", "heads", "famo"):
-        declared = {"invariant": {"color": "rotation", "scale": "color"}} if method == "separate" else {}
+        declared = {"invariant": {"color": torch.sqrt, "scale": torch.square}} if method == "separate" else {}
         learn = cg.concept_learner(data, cbs=FirstGradients(), method=method, encoder=encoder(), **options, **declared)
         learn.fit(2)
         assert learn.first_gradients.labeled[:15, 1].all() and not learn.first_gradients.labeled[15:, 1].any()

@@ -240,7 +240,7 @@ def test_images_through_a_transformer_to_onnx(cli, photos, tmp_path):
     pictures = cg.read(tmp_path / "labels.csv", "color").pictures(range(5))
     x = np.stack(pictures).transpose(0, 3, 1, 2).astype(np.float32) / 255
     found = dict(zip(outputs, onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"input": x})))
-    np.testing.assert_allclose(found["color"], model.predict_proba(pictures)["color"], atol=1e-3)
+    np.testing.assert_allclose(found["color"], model.predict_proba(pictures, "float32")["color"], atol=1e-3)
     np.testing.assert_allclose(found["scale"], model.predict(pictures).scale, atol=1e-3)
 
 

@@ -49,7 +49,7 @@ def test_a_small_run_learns_and_the_whole_feature_reads_classes_best(monkeypatch
     small = EXPERIMENTS["shapenet"].small[0]
     easy = replace(small, concepts=("x", "color"), stands_for=("azimuth", "category"))
     monkeypatch.setitem(EXPERIMENTS, "shapenet", replace(EXPERIMENTS["shapenet"], small=(easy,)))
-    (run,) = cg.reproduce("shapenet", only="set 2, expansion", rows=1500, size=10, epochs=3).runs
+    (run,) = cg.reproduce("shapenet", only="set 2, expansion", rows=1500, size=10, epochs=3, seeds=[0]).runs
     scores = run["scores"]
     assert scores["accuracy_whole.color"] > max(0.6, scores["accuracy.color"])  # guessing gets 0.07
     assert scores["mae_whole.x"] < 0.04  # a constant answer's is 0.07

@@ -1,0 +1,56 @@
+"""The loop that a user would write: timm or transformers, a DataLoader with workers, and float32.
+
+python benchmarks/plain_embedding.py timm:resnet50.a1_in1k labels.csv features.npy DEVICE
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset
+
+
+class Photos(Dataset):
+    def __init__(self, sources, transform):
+        self.sources, self.transform = sources, transform
+
+    def __len__(self):
+        return len(self.sources)
+
+    def __getitem__(self, row):
+        source = self.sources[row]
+        image = Image.fromarray(source) if isinstance(source, np.ndarray) else Image.open(source)
+        return self.transform(image.convert("RGB"))
+
+
+def paths_in(table):
+    return [Path(table).parent / image for image in pd.read_csv(table).image]
+
+
+def timm_model(name, device):
+    import timm
+
+    network = timm.create_model(name, pretrained=True, num_classes=0).eval().to(device)
+    return network, timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+
+
+def hf_model(name, device):
+    from transformers import AutoImageProcessor, AutoModel
+
+    network, processor = AutoModel.from_pretrained(name).eval().to(device), AutoImageProcessor.from_pretrained(name)
+    return lambda x: network(x).pooler_output, lambda image: processor(image, return_tensors="pt").pixel_values[0]
+
+
+def main(encoder, table, out, device):
+    hub, name = encoder.split(":")
+    forward, transform = {"timm": timm_model, "hf": hf_model}[hub](name, device)
+    loader = DataLoader(Photos(paths_in(table), transform), batch_size=32, num_workers=torch.get_num_threads())
+    with torch.inference_mode():
+        np.save(out, torch.cat([forward(x.to(device)).cpu() for x in loader]).numpy())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

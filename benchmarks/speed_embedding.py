@@ -1,0 +1,116 @@
+"""Embedding a folder, beside the loop that a user would write; and the input path with no encoder behind it."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+
+import numpy as np
+import plain_embedding
+import torch
+from PIL import Image
+from plain_embedding import Photos, paths_in
+from speed_training import drawn_photos
+from timing import interleaved, ratio, seconds, timed
+from torch.utils.data import DataLoader
+from torchvision import transforms
+
+from concept_geom.data.inputs.base import chunks
+from concept_geom.data.inputs.feeding.ahead import read_ahead
+from concept_geom.data.inputs.pixels import Preprocessing
+from concept_geom.data.sources import as_inputs
+from concept_geom.models.encoders.encoder import make_encoder
+from concept_geom.models.encoders.features import batch_rows, computed_features
+
+ENCODERS = {"ResNet-50": "timm:resnet50.a1_in1k", "DINOv2-S": "hf:facebook/dinov2-small"}
+SAMPLE = 240  # images, for the comparison with the bare forward pass
+BATCH = 64
+
+
+def table_of(options, folder):
+    return options.photos or drawn_photos(folder)
+
+
+def run_python(*arguments):
+    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+
+
+def beside_plain_loop(name, encoder, table, options, folder):
+    """Two whole commands, each from its start, and ours with an empty cache."""
+    ours_file, plain_file = folder / "ours.npy", folder / "plain.npy"
+    command = "-m", "concept_geom", "embed", encoder, table, "--out", ours_file, "--device", options.device
+    embed = partial(run_python, *command, "--overwrite")
+
+    def cold():
+        os.environ["CONCEPT_GEOM_CACHE"] = tempfile.mkdtemp(dir=folder)
+        embed()
+
+    plain = partial(run_python, plain_embedding.__file__, encoder, table, plain_file, options.device)
+    ours, again, theirs = interleaved(options.repeats, cold, embed, plain)
+    cosines = torch.cosine_similarity(*(torch.from_numpy(np.load(file)) for file in (ours_file, plain_file)))
+    beside = f"the plain loop, {seconds(theirs)}"
+    yield f"`embed`, {name}, {len(cosines):,} files", seconds(ours), beside, ratio(theirs / ours), "≥ 2.5× or 1.3×"
+    yield "The same again, from the cache", seconds(again), "", "", ""
+    yield "The cosine with the plain loop that 99% reach", f"{cosines.quantile(0.01):.4f}", "", "", "> 0.99"
+
+
+def beside_forward_pass(name, choice, paths, options):
+    """Files to features, beside the same network on batches that are already on the device."""
+    inputs, rows = as_inputs(paths), np.arange(len(paths))
+    encoder = make_encoder(choice, inputs, frozen=True, precision="auto").to(options.device)
+    reader, forward = inputs.reader(encoder.preprocessing), encoder.quickened()
+    ready = [
+        reader(part).to(options.device) for part in chunks(rows, batch_rows(encoder.preprocessing, options.device))
+    ]
+    forward(ready[0])
+    ours, bare = interleaved(
+        options.repeats,
+        lambda: list(computed_features(encoder, encoder.preprocessing, inputs, rows)),
+        lambda: list(map(forward, ready)),
+    )
+    beside = f"its forward pass, {seconds(bare)}"
+    yield f"Files to features, {name}, {len(rows)} files", seconds(ours), beside, ratio(bare / ours, "{:.0%}"), "≥ 90%"
+
+
+def embedding(options, folder):
+    table = table_of(options, folder)
+    paths = paths_in(table)
+    for name, encoder in ENCODERS.items():
+        yield from beside_forward_pass(name, encoder, paths[:: -(-len(paths) // SAMPLE)], options)
+        yield from beside_plain_loop(name, encoder, table, options, folder)
+
+
+def drain(batches):
+    for _ in batches:
+        pass
+
+
+def rates(given, dataset, cores, repeats):
+    """Images a second on each core: ours, and a DataLoader's."""
+    torch.set_num_threads(cores)
+    inputs = as_inputs(given)
+    quick = Preprocessing("images", (3, 224, 224), "crop", 0.875, "bilinear", precision="auto")
+    reader = inputs.reader(quick if inputs.kind == "images" else Preprocessing(inputs.kind, inputs.shape))
+    batches, loader = chunks(np.arange(len(dataset)), BATCH), DataLoader(dataset, BATCH, num_workers=cores)
+    timed(lambda: drain(read_ahead(reader, batches[:2])))
+    times = interleaved(repeats, lambda: drain(read_ahead(reader, batches)), lambda: drain(loader))
+    return len(dataset) / times / cores
+
+
+def feeding(options, folder):
+    """Both sides resize to 256 px and crop to 224."""
+    paths, all_cores = paths_in(table_of(options, folder)), torch.get_num_threads()
+    arrays = [np.array(Image.open(path).convert("RGB").resize((400, 300))) for path in paths]
+    prepare = transforms.Compose([transforms.Resize(256), transforms.CenterCrop(224), transforms.ToTensor()])
+    sources = {
+        "files": (paths, Photos(paths, prepare)),
+        "arrays": (arrays, Photos(arrays, prepare)),
+        "a user's Dataset": (Photos(paths, prepare),) * 2,
+    }
+    for name, (given, dataset) in sources.items():
+        for cores in sorted({1, all_cores}):
+            ours, theirs = rates(given, dataset, cores, options.repeats)
+            work = f"Reading {name} on {cores} core" + "s" * (cores > 1)
+            beside = f"a DataLoader, {np.median(theirs):,.0f}"
+            yield work, f"{np.median(ours):,.0f} images/s a core", beside, ratio(ours / theirs), "> 1×"
