@@ -25,12 +25,24 @@ def _centered(rows: Tensor, known: Tensor) -> Tensor:
     length = (rows.square().sum() + _NO_LENGTH).sqrt()
     return rows / length
 
-# %% ../../nbs/api/geometry/scale_free.ipynb #6ebd3505
-_NO_SCALE = 1e-12  # keeps the fraction defined when a table is all zeros
+# %% ../../nbs/api/geometry/scale_free.ipynb #18ab7d41
+_TINY = 1e-12  # keeps a root's gradient finite at zero
+
+
+def _singular_sum(shared: Tensor) -> Tensor:
+    gram = shared.T @ shared
+    squared = gram.diagonal().sum()
+    if len(gram) == 2:
+        determinant = gram[0, 0] * gram[1, 1] - gram[0, 1] ** 2
+        squared = squared + 2 * determinant.clamp(min=_TINY).sqrt()
+    return (squared + _TINY).sqrt()
+
+# %% ../../nbs/api/geometry/scale_free.ipynb #3b36ae22
+_CLOSE_ENOUGH = 1e-5  # a squared distance that float32 can no longer tell from 0
 
 
 class Correlation(nn.Module):
-    "One minus the correlation of a number's coefficients and its labels."
+    "How far a number's coefficients are from being perfectly correlated with its labels."
 
     def __init__(self, concept: Concept) -> None:
         super().__init__()
@@ -40,11 +52,10 @@ class Correlation(nn.Module):
         known = ~values.isnan()
         z = _centered(z, known)
         wanted = _centered(targets(self.concept, values), known).to(z.dtype)
-        shared = (z.T @ wanted).norm()
-        scale = (z.T @ z).norm() * (wanted.T @ wanted).norm()
-        agreement = shared / (scale + _NO_SCALE).sqrt()
+        correlation = _singular_sum(z.T @ wanted)
+        distance = (2 - 2 * correlation).clamp(min=_CLOSE_ENOUGH).sqrt()
         varied = values.nan_to_num(-torch.inf).max() > values.nan_to_num(torch.inf).min()
-        return (1 - agreement) * (varied & (known.sum() > 2))
+        return distance * (varied & (known.sum() > 2))
 
 # %% ../../nbs/api/geometry/scale_free.ipynb #15f52b7e
 _STANDARD_RMS = 2  # with any fixed scale, the loss ignores the coefficients' own
