@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run_job', 'train']
 
-# %% ../nbs/api/runs.ipynb #90317b72
+# %% ../nbs/api/runs.ipynb #fc2315ae
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -20,17 +20,16 @@ from .processes import rank
 from .progress import say
 from .results import CHECKPOINT, check_run_folder, drop_checkpoint, write_run
 from .settings import Settings
-from .training.checkpoint import check_same_job
 from .workflows.fit import Job, fit_job
 
-# %% ../nbs/api/runs.ipynb #1ba5e2e4
+# %% ../nbs/api/runs.ipynb #e7403f8a
 def _finished_run(job: Job, out: Path) -> ConceptModel:
     encoder = job.plan.encoder
     own_network = encoder.network if encoder.recipe["type"] == "custom" else None  # a folder holds no user's code
     model = load(out, job.plan.device, own_network)
     if "job" not in model.parts.record or not (out / "metrics.json").exists():
         raise InputError(f"{out} holds a model, but no run to resume. Choose another folder, or pass --overwrite.")
-    check_same_job(model.parts.record["job"], job.identity)
+    job.continuing(model.parts.record["job"])  # which refuses another job
     drop_checkpoint(out)  # a kill at the very end leaves its folder
     say(f"{out} is finished already.")
     return model

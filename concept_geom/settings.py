@@ -45,9 +45,9 @@ class Preset:
     redraws: bool = False  # a data set that can, such as Rotated MNIST, makes a row anew each time that it is read
     zero_residuals: bool = True  # a ResNet's blocks start by changing nothing; or as torchvision starts them
 
-# %% ../nbs/api/settings.ipynb #61ec053e
+# %% ../nbs/api/settings.ipynb #829ee014
 TEMPERATURE = 2.0  # of both losses, in every recipe
-_SHORT = Preset({"align": "hungarian", "scale_free": 0.0, "select": "last", "warm_start": False}, axes=1)
+_SHORT = Preset({"align": "hungarian", "scale_free": 0.0, "select": "last"}, axes=1)
 _PAPER = replace(
     _SHORT,
     settings={

@@ -49,7 +49,7 @@ def check_trainable(data: ConceptData) -> list[str]:
         if count < 2
     ]
 
-# %% ../../nbs/api/models/finishing.ipynb #e9371660
+# %% ../../nbs/api/models/finishing.ipynb #9e762afa
 @dataclass(frozen=True)
 class Labels:
     "Every row's labels, in the terms of the training rows."
@@ -78,14 +78,21 @@ class Labels:
         "Training rows, in a random order."
         return np.random.default_rng(seed).permutation(self.train)[:most]
 
-# %% ../../nbs/api/models/finishing.ipynb #129a7e28
-def fit_decoders(coefficients: Coefficients, data: Labels | ConceptData) -> tuple[dict[str, Decoder], dict[str, Any]]:
+    def labeled_sample(self, name: str, most: int) -> np.ndarray:
+        "Training rows that have this label, with its classes as even as can be. Concepts' samples overlap."
+        classes = self.column(name)[self.train] * self.concepts[name].categorical  # a number's rows are one class
+        return self.train[class_sample(classes, most)]
+
+# %% ../../nbs/api/models/finishing.ipynb #1212bdfa
+def fit_decoders(
+    coefficients: Coefficients,
+    data: Labels | ConceptData,
+    neighbor: Mapping[str, float] | None = None,  # a nearest neighbor's validation errors, to compare with
+) -> tuple[dict[str, Decoder], dict[str, Any]]:
     "A decoder per concept, from training rows and calibrated on validation rows; and what a model records of that."
     labels = data if isinstance(data, Labels) else Labels.of(data)
-    concepts, codes, train, valid = labels.concepts, labels.codes, labels.train, labels.valid
-    # All of a number's rows count as one class, and one seed makes the concepts' samples overlap.
-    keys = [column[train] * concept.categorical for concept, column in zip(concepts.values(), codes.T)]
-    samples = [train[class_sample(key, _DECODER_ROWS)] for key in keys]
+    concepts, codes, valid = labels.concepts, labels.codes, labels.valid
+    samples = [labels.labeled_sample(name, _DECODER_ROWS) for name in concepts]
     rows = np.unique(np.concatenate([*samples, valid]))
     z, decoders, familiar, warnings = joined(coefficients(rows)), {}, {}, []
     for (name, concept), column, sample in zip(concepts.items(), torch.from_numpy(codes).T, samples):
@@ -96,7 +103,10 @@ def fit_decoders(coefficients: Coefficients, data: Labels | ConceptData) -> tupl
             known = held[column[held].numpy() >= 0]
             familiar[name] = usual_familiarity(decoders[name], z[name][rows.searchsorted(known)])
         judged = held if len(held) >= _FEWEST_JUDGED else sample
-        warnings += _unlearned(concept, decoder.decode(z[name][rows.searchsorted(judged)]), column[judged])
+        predicted = decoder.decode(z[name][rows.searchsorted(judged)])
+        rival = (neighbor or {}).get(name) if judged is held else None
+        truth = column[judged]
+        warnings += _unlearned(concept, predicted, truth) or _beaten(concept, predicted, truth, rival)
     for message in warnings:
         warn(message)
     return decoders, {"notes": warnings, "familiar": familiar}
@@ -113,3 +123,22 @@ def _unlearned(concept: Concept, predicted: Tensor, codes: Tensor) -> list[str]:
         how = f"its mean error is {mean:.3g}, where a constant answer's is {blind:.3g}"
     advice = f"Check its labels, train for longer, or raise --weight {concept.name}=W."
     return [f"{concept.name!r} has hardly been learned: {how}. {advice}"] if mean > _UNLEARNED * blind > 0 else []
+
+# %% ../../nbs/api/models/finishing.ipynb #747da915
+_WORSE = 1.5  # times the neighbor's error
+_MATTERS = 0.05  # of a blind guess's error
+
+
+def _beaten(concept: Concept, predicted: Tensor, codes: Tensor, rival: float | None) -> list[str]:
+    error = errors(concept, predicted, codes)
+    mean = error.mean().item()
+    at_least = mean - 2 * error.std().item() / len(error) ** 0.5
+    if rival is None or at_least <= max(_WORSE * rival, rival + _MATTERS * blind_error(concept, codes)):
+        return []
+    how = f"mean error is {mean:.3g}, against {rival:.3g}"
+    if concept.categorical:
+        how = f"accuracy is {1 - mean:.0%}, against {1 - rival:.0%}"
+    return [
+        f"{concept.name!r} reads worse than from the most similar training row: its {how}. "
+        f"Train for longer, or raise --weight {concept.name}=W."
+    ]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Steps', 'BatchViews', 'ShareBatches', 'FiniteLoss']
 
-# %% ../../nbs/api/training/callbacks.ipynb #fe66bc66
+# %% ../../nbs/api/training/callbacks.ipynb #0a425296
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -17,7 +17,7 @@ import torch
 from fastai.callback.core import Callback
 from torch import Tensor
 
-from ..data.augment import Step, augment, is_early
+from ..data.augment import EARLY_SHARE, Step, augment, is_early
 from ..data.sampling import seeded
 from ..errors import TrainingError
 from ..processes import own_share, rank
@@ -42,11 +42,11 @@ def _drawn_moves(
             codes[:, column] += changes * (move.concept == name)
     return codes, moved
 
-# %% ../../nbs/api/training/callbacks.ipynb #0e398c94
+# %% ../../nbs/api/training/callbacks.ipynb #dde93301
 def _augmented(views: "BatchViews", x: Tensor, codes: Tensor, rows: Tensor) -> tuple[Tensor, ...]:
     "Each branch's view, then the codes and the rows. A second view of each image makes all of them twice as long."
     learn, sliced = views.learn, len(x) < len(rows)
-    early = is_early(learn.epoch, learn.n_epoch, len(learn.dls.train.rows))
+    early = is_early(learn.epoch, learn.n_epoch, len(learn.dls.train.rows), views.early_share)
     key, share, batches = (views.seed, views.done, learn.iter, 1), own_share(len(rows)) if sliced else slice(None), []
     with seeded(*key):
         for number, by_branch in enumerate(views.by_view):
@@ -56,7 +56,7 @@ def _augmented(views: "BatchViews", x: Tensor, codes: Tensor, rows: Tensor) -> t
             batches.append((*augmented, new_codes, rows))
     return batches[0] if len(batches) == 1 else tuple(map(torch.cat, zip(*batches)))
 
-# %% ../../nbs/api/training/callbacks.ipynb #f61c2866
+# %% ../../nbs/api/training/callbacks.ipynb #6bd5b3bc
 class BatchViews(Callback):
     "Numbers the epochs, and gives each branch its own augmented view of a training batch."
 
@@ -68,8 +68,9 @@ class BatchViews(Callback):
         steps: Sequence[Steps],  # by branch
         moves: Mapping[str, Sequence[Move]],  # by concept, where each has a branch
         clean_steps: Sequence[Steps] = (),  # by branch, for a first view of each image, if there are to be two
+        early_share: float = EARLY_SHARE,  # of the epochs, in which steps marked as early apply
     ) -> None:
-        self.seed, self.moves, self.done = seed, moves, 0
+        self.seed, self.moves, self.early_share, self.done = seed, moves, early_share, 0
         self.by_view = [clean_steps, steps] if clean_steps else [steps]
 
     def before_train(self) -> None:

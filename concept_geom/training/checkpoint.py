@@ -80,7 +80,7 @@ def check_same_job(before: dict[str, Any], now: dict[str, Any]) -> None:
             bullets("Can't resume, since this is another job. Undo the changes, or use --overwrite:", changes)
         )
 
-# %% ../../nbs/api/training/checkpoint.ipynb #d6af5804
+# %% ../../nbs/api/training/checkpoint.ipynb #2d037c57
 class Checkpoint(Callback):
     "Saves the network, the optimizer and every callback that has a `state_dict`."
 
@@ -109,7 +109,8 @@ class Checkpoint(Callback):
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, part in self._holders().items():
-            part.load_state_dict(state[name])
+            if name in state:  # a callback that the first run lacked starts anew
+                part.load_state_dict(state[name])
         # The fused optimizer walks memory, so its moments must lie as their channels-last weights do.
         for weight, moments in self.learn.opt.opt.state.items():
             for key in ("exp_avg", "exp_avg_sq"):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ConceptLearner', 'concept_learner']
 
-# %% ../../nbs/api/training/learner.ipynb #f3e21b63
+# %% ../../nbs/api/training/learner.ipynb #ae9ce870
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -24,7 +24,7 @@ from fastai.optimizer import OptimWrapper
 from fastcore.imports import in_notebook
 from torch import Tensor
 
-from ..data.augment import Step, parse_transforms
+from ..data.augment import EARLY_SHARE, Step, parse_transforms
 from ..data.dataset import ConceptData
 from ..data.sampling import seeded
 from ..errors import InputError
@@ -32,6 +32,7 @@ from ..geometry.pooling import OrthogonalPooling
 from ..models.branch import Branch
 from ..models.concept_model import ConceptModel
 from ..models.finishing import fit_decoders
+from ..models.neighbor import neighbor_errors
 from ..models.storage import ModelParts
 from ..processes import process_count
 from ..progress import say
@@ -44,12 +45,12 @@ from .network import ConceptNetwork, Feed
 from .objective import Objective, chosen_loss
 from .plan import Plan, make_plan, width_for
 from .refresh import BasisRefresh
+from .schedule import ExpectedTime
 from .separate.invariance import Invariances
-from .warm_start import hold_early_layers, warm_start
+from .warm_start import HoldEarlyLayers, warm_start
 
-# %% ../../nbs/api/training/learner.ipynb #1e6e1b3e
+# %% ../../nbs/api/training/learner.ipynb #44e2e4c4
 _STANDARDIZING_ROWS = 8192  # enough for each input's mean and spread
-_STARTING_ROWS = 2048  # of a warm start, which costs one pass over them
 
 
 def _new_network(plan: Plan, feed: Feed) -> ConceptNetwork:
@@ -63,8 +64,7 @@ def _new_network(plan: Plan, feed: Feed) -> ConceptNetwork:
         if plan.has_head:
             head = start_head(plan.labels, feed.clean, feed.clean(plan.covariance_rows[:_STANDARDIZING_ROWS]), pool)
         elif plan.settings.warm_start:
-            rows = plan.labels.sample(_STARTING_ROWS, plan.settings.seed)
-            warm_start(encoder.to(plan.device), pool, plan.labels, feed.clean, rows)
+            warm_start(encoder.to(plan.device), pool, plan.labels, feed.clean, plan.half)
         branches.append(Branch(encoder, head, pool))
     return kind(branches, concepts)
 
@@ -96,8 +96,8 @@ def _redraw(plan: Plan, feed: Feed) -> Callable[[np.ndarray], tuple[Tensor, np.n
 
     return redraw
 
-# %% ../../nbs/api/training/learner.ipynb #b3843c9b
-def _loaders(plan: Plan, feed: Feed) -> DataLoaders:
+# %% ../../nbs/api/training/learner.ipynb #305e8cd3
+def _loaders(plan: Plan, feed: Feed, redraws: bool) -> DataLoaders:
     "Batches of the training rows, and of the rows that score each epoch."
     labels, settings = plan.labels, plan.settings
     held = plan.data.rows("test" if settings.select == "oracle" else "valid")
@@ -110,21 +110,25 @@ def _loaders(plan: Plan, feed: Feed) -> DataLoaders:
     training = Batches(
         feed.augmented, codes, train, size, settings.seed, crowded, bool(settings.balance), settings.epoch_rows
     )
-    training.redraw = _redraw(plan, feed)
+    training.redraw = _redraw(plan, feed) if redraws else None
     return DataLoaders(training, Batches(feed.clean, codes, held, size), device=feed.device)
 
-# %% ../../nbs/api/training/learner.ipynb #a08f8ff4
+# %% ../../nbs/api/training/learner.ipynb #2976855d
+_WARM_EARLY_SHARE = 0.8  # a warm start fits the training images at once, so variety is what is left to learn
+
+
 def _views(settings: Settings, invariances: Invariances) -> BatchViews:
     def by_branch(shared: list[Any]) -> list[list[Any]]:
         return [invariances.with_augmentation(name, shared) for name in invariances.steps] or [shared]
 
     steps = parse_transforms(settings.augment or "none")
     if not settings.recipe.clean_view:
-        return BatchViews(settings.seed, by_branch(steps), invariances.moves)
+        early = _WARM_EARLY_SHARE if settings.warm_start else EARLY_SHARE
+        return BatchViews(settings.seed, by_branch(steps), invariances.moves, early_share=early)
     always = [replace(step, share=1) if isinstance(step, Step) else step for step in steps]
     return BatchViews(settings.seed, by_branch(always), invariances.moves, clean_steps=by_branch([]))
 
-# %% ../../nbs/api/training/learner.ipynb #8f69d40c
+# %% ../../nbs/api/training/learner.ipynb #14148271
 def _callbacks(plan: Plan, feed: Feed, invariances: Invariances) -> list[Callback]:
     settings, recipe = plan.settings, plan.settings.recipe
     callbacks = [
@@ -134,10 +138,12 @@ def _callbacks(plan: Plan, feed: Feed, invariances: Invariances) -> list[Callbac
         BasisRefresh(feed, plan.covariance_rows, plan.labels.concepts, plan.labels.known_codes()),
         QuietRecorder(),
         History(),
+        ExpectedTime(),
     ]
     optional: list[tuple[Any, Any]] = [
         (settings.select in ("valid", "oracle"), partial(EpochChoice, slack=float(settings.select == "valid"))),
         (settings.select == "spearman", partial(BestSpearman, plan.labels.concepts)),
+        (settings.warm_start, HoldEarlyLayers),
         (recipe.clip, partial(GradientClip, recipe.clip)),
         (plan.half == torch.float16, MixedPrecision),  # for its gradient scaling
         (in_notebook(), QuietProgress),
@@ -146,7 +152,7 @@ def _callbacks(plan: Plan, feed: Feed, invariances: Invariances) -> list[Callbac
     ]
     return callbacks + [make() for wanted, make in optional if wanted]
 
-# %% ../../nbs/api/training/learner.ipynb #eb06cecf
+# %% ../../nbs/api/training/learner.ipynb #b67975f4
 class ConceptLearner(Learner):
     "Trains a `ConceptNetwork` by a plan."
 
@@ -162,12 +168,10 @@ class ConceptLearner(Learner):
         with seeded(settings.seed, 1):
             network = network or _new_network(plan, feed)
         network.compute_type = plan.half
-        for branch in network.each_branch() if settings.warm_start else []:
-            hold_early_layers(branch.encoder)
         invariances = search(feed, labels, settings) if search else Invariances()
         optimizer: Any = partial(torch.optim.AdamW, betas=(0.9, 0.99)) if settings.recipe.adamw else torch.optim.Adam
         super().__init__(
-            _loaders(plan, feed),
+            _loaders(plan, feed, redraws=penalty is None),  # a penalty compares each row with its earlier self
             network.to(plan.device),
             loss_func=_objective(plan, network, penalty).to(plan.device),
             opt_func=partial(OptimWrapper, opt=partial(optimizer, fused=True)),
@@ -212,7 +216,9 @@ class ConceptLearner(Learner):
         refresh.refresh(network)
         network.finish(refresh.feed, plan.labels, plan.settings.seed)
         decoders, finish = fit_decoders(
-            lambda rows: map(network.pooled, network.clean_features(refresh.feed, rows)), plan.labels
+            lambda rows: map(network.pooled, network.clean_features(refresh.feed, rows)),
+            plan.labels,
+            neighbor_errors(refresh.feed.clean, plan.labels),
         )
         epoch = self.epoch_choice.kept_epoch if plan.settings.select != "last" else self.batch_views.done
         notes = [*plan.notes, *self.invariances.notes, *finish["notes"]]

@@ -37,8 +37,9 @@ def method_of(settings: Settings) -> Method:
     "The record of the method that the settings name."
     return import_module(METHODS[settings.method]).METHOD
 
-# %% ../../nbs/api/training/plan.ipynb #f9c36878
+# %% ../../nbs/api/training/plan.ipynb #b3d39fc4
 _FEWEST_COVARIANCE_ROWS = 1024  # fewer would make the axes jump between epochs
+_FEWEST_WARM_ROWS = 512  # after a warm start, the concepts' axes stand far above the rest
 _FEWEST_FEATURES = 128  # of a network that we size ourselves
 
 
@@ -46,7 +47,7 @@ def width_for(axes: int) -> int:
     "How many features to give that many axes: twice as many, so that training has directions to choose among."
     return max(_FEWEST_FEATURES, 2 * axes)
 
-# %% ../../nbs/api/training/plan.ipynb #569749f1
+# %% ../../nbs/api/training/plan.ipynb #4d3812ad
 @dataclass(frozen=True)
 class Plan:
     "Settings with nothing left open, and what follows from them."
@@ -60,6 +61,7 @@ class Plan:
     device: torch.device
     cells: dict[str, Any] | None = None  # the seen cells, where some are not
     notes: list[str] = field(default_factory=list)
+    left_open: frozenset[str] = frozenset()  # the settings that the user didn't give
 
     @property
     def half(self) -> torch.dtype | None:
@@ -75,12 +77,14 @@ class Plan:
     @property
     def covariance_rows(self) -> np.ndarray:
         share = 0 if self.method.network.whole else self.settings.cov_fraction or 1  # a baseline has no axes to find
-        count = max(math.ceil(share * len(self.labels.train)), _FEWEST_COVARIANCE_ROWS, 2 * sum(self.dims.values()))
+        fewest = _FEWEST_WARM_ROWS if self.settings.warm_start else _FEWEST_COVARIANCE_ROWS
+        count = max(math.ceil(share * len(self.labels.train)), fewest, 2 * sum(self.dims.values()))
         return self.labels.sample(count, self.settings.seed)
 
     def describe(self) -> str:
         settings, size = self.settings, " × ".join(map(str, self.encoder.preprocessing.shape[:0:-1]))
         encoder = self.encoder.recipe["name"] + (f" at {size} px" if size else "") + ", frozen" * settings.freeze
+        encoder += ", from a warm start" * bool(settings.warm_start)
         precision = str(self.half or torch.float32).removeprefix("torch.")
         steps = parse_transforms(settings.augment or "none")
         transforms = [str(step) if isinstance(step, Step) else "your function" for step in steps]
@@ -92,39 +96,57 @@ class Plan:
             f"  augmentation: {', '.join(transforms) or 'none'}"
         )
 
-# %% ../../nbs/api/training/plan.ipynb #c2f3dd5d
+# %% ../../nbs/api/training/plan.ipynb #55f5da82
 @dataclass(frozen=True)
 class _Pace:
     batches: dict[int, int]  # the batch size from each number of rows on: a small set needs more steps an epoch
     effort: int  # the epochs, times the root of the rows
     most_epochs: int
     lr: float
+    fewest_images: int = 0  # to be seen in all
+    scale_free: float = 1.0
 
 
 _FROM_SCRATCH = _Pace({0: 32, 2_000: 64, 8_000: 128}, effort=4000, most_epochs=100, lr=3e-3)
 _HEAD = replace(_FROM_SCRATCH, batches={0: 64, 2_000: 128, 8_000: 256}, lr=1e-3)  # cheap rows, and a good start
 _PRETRAINED = _Pace({0: 32, 10_000: 64}, effort=850, most_epochs=40, lr=1.5e-3)  # costly, and has less to learn
-_PRETRAINED_UNNORMED = replace(_PRETRAINED, lr=1e-4)  # without batch norm, a higher rate wrecks what it knew
+_WARM = replace(_PRETRAINED, effort=450, lr=3e-3, fewest_images=24_000, scale_free=10.0)  # has only details to learn
+_UNNORMED_LR = 1e-4  # without batch norm, a higher rate wrecks what a pretrained network knew
 _FEWEST_EPOCHS = 3  # so that the axes are refreshed on features that have begun to learn
 _COVARIANCE_SHARE = 0.1  # enough, by Table 7 of Domain Expansion
 _WEIGHT_DECAY = 0.01  # AdamW's default, and the authors'
 
-# %% ../../nbs/api/training/plan.ipynb #3be3cb53
-def _defaults(rows: int, encoder: Encoder, has_head: bool) -> dict[str, Any]:
-    pace = _HEAD if has_head else _FROM_SCRATCH
-    if not has_head and encoder.recipe["type"] in ("timm", "hf"):
-        batch_norm = any(isinstance(layer, nn.BatchNorm2d) for layer in encoder.modules())
-        pace = _PRETRAINED if batch_norm else _PRETRAINED_UNNORMED
+# %% ../../nbs/api/training/plan.ipynb #8c91be08
+def _pace(plan: Plan, warm: bool) -> _Pace:
+    if plan.has_head or not (warm or plan.encoder.pretrained):
+        return _HEAD if plan.has_head else _FROM_SCRATCH
+    batch_norm = any(isinstance(layer, nn.BatchNorm2d) for layer in plan.encoder.modules())
+    pace = _WARM if warm else _PRETRAINED
+    return pace if batch_norm else replace(pace, lr=_UNNORMED_LR)
+
+# %% ../../nbs/api/training/plan.ipynb #0a024886
+def _starts_warm(plan: Plan) -> bool:
+    settings = plan.settings
+    if settings.warm_start is not None:
+        return settings.warm_start
+    ours = settings.method == "expansion" and not settings.preset
+    return ours and plan.encoder.pretrained and not plan.has_head
+
+# %% ../../nbs/api/training/plan.ipynb #06daf0e3
+def _defaults(plan: Plan) -> dict[str, Any]:
+    rows, warm = len(plan.labels.train), _starts_warm(plan)
+    pace = _pace(plan, warm)
+    epochs = max(pace.effort / math.sqrt(rows), pace.fewest_images / rows)
     return {
         "batch_size": max(size for fewest, size in pace.batches.items() if rows >= fewest),
-        "epochs": int(np.clip(round(pace.effort / math.sqrt(rows)), _FEWEST_EPOCHS, pace.most_epochs)),
+        "epochs": int(np.clip(round(epochs), _FEWEST_EPOCHS, pace.most_epochs)),
         "lr": pace.lr,
         "align": "procrustes",
         "cov_fraction": _COVARIANCE_SHARE,
         "weight_decay": _WEIGHT_DECAY,
-        "scale_free": 1.0,
+        "scale_free": pace.scale_free,
         "select": "valid",
-        "warm_start": encoder.pretrained and not has_head,
+        "warm_start": warm,
     }
 
 # %% ../../nbs/api/training/plan.ipynb #05679c8f
@@ -173,7 +195,7 @@ def check_settings(settings: Settings, names: list[str] | None = None) -> Proble
         pick_device(settings.device)
     return problems
 
-# %% ../../nbs/api/training/plan.ipynb #bc5716f8
+# %% ../../nbs/api/training/plan.ipynb #c615acdb
 def _mismatches(settings: Settings, data: ConceptData) -> list[str]:
     problems = []
     if settings.balance and not data.concepts[settings.balance].categorical:
@@ -189,13 +211,15 @@ def _mismatches(settings: Settings, data: ConceptData) -> list[str]:
         problems.append(
             f"Named transforms act on images, but training sees {seen}. Leave out --augment and --invariant."
         )
+    if settings.warm_start and (settings.freeze or data.inputs.kind == "vectors"):
+        problems.append("warm_start is for an encoder that is trained. A head starts from a probe: leave it out.")
     if settings.select == "oracle" and not len(data.rows("test")):
         problems.append(
             "--select oracle picks the epoch on test rows, and there are none. Mark some in a split column."
         )
     return problems
 
-# %% ../../nbs/api/training/plan.ipynb #0f7342a0
+# %% ../../nbs/api/training/plan.ipynb #c1eda21b
 def make_plan(data: ConceptData, settings: Settings, encoder: Encoder | None = None) -> Plan:
     "Check the job, and fill in what was left open. `encoder` continues from one that exists."
     if not isinstance(data, ConceptData):
@@ -225,11 +249,12 @@ def make_plan(data: ConceptData, settings: Settings, encoder: Encoder | None = N
 
     plain_images = data.inputs.kind == "images" and not plan.has_head and not isinstance(data.inputs, Items)
     augment = settings.recipe.augment or DEFAULT_AUGMENT if plain_images else "none"
-    defaults = {**_defaults(len(train), encoder, plan.has_head), "augment": augment}
+    defaults = {**_defaults(plan), "augment": augment}
+    left_open = frozenset(name for name in defaults if vars(settings)[name] is None)
     settings = _resolved(settings, method, concepts, defaults)
     if (batch := min(settings.batch_size or 0, len(train))) < 2 * process_count():
         raise InputError(
             f"A batch of {batch} rows can't be shared among {process_count()} processes. "
             "Raise --batch-size, which counts the rows of all processes together."
         )
-    return replace(plan, settings=settings)
+    return replace(plan, settings=settings, left_open=left_open)

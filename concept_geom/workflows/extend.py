@@ -31,7 +31,7 @@ from ..training.plan import Plan, make_plan, method_of
 from .fit import Job
 from .repair.growing import add_classes, asks_for_classes
 
-# %% ../../nbs/api/workflows/extend.ipynb #0ee857bc
+# %% ../../nbs/api/workflows/extend.ipynb #56e15970
 def extend_job(
     model: ConceptModel, data: ConceptData, strategy: str, settings: Settings, cbs: Sequence[Any] = ()
 ) -> Job:
@@ -40,12 +40,14 @@ def extend_job(
     _problems(model, data, strategy, settings).refuse()
     old = model.parts.branches[-1 if strategy == "finetune" else 0]
     settings = replace(settings, freeze=old.head is not None and old.encoder.recipe["type"] != "identity")
+    if strategy == "finetune":
+        settings = replace(settings, warm_start=False)  # it would move the old concepts
     plan = make_plan(_split_like_before(data, model, settings.seed), settings, copy.deepcopy(old.encoder))
     learner = partial(finetuning_learner, old) if strategy == "finetune" else ConceptLearner
     start = {"strategy": strategy, "the extended model": weights_digest(model)}
     return Job(plan, cbs, learner, partial(_joined_with, model, plan, strategy), start)
 
-# %% ../../nbs/api/workflows/extend.ipynb #5d6d3790
+# %% ../../nbs/api/workflows/extend.ipynb #d23c7488
 def _problems(model: ConceptModel, data: ConceptData, strategy: str, settings: Settings) -> Problems:
     problems = Problems()
     if strategy not in ("branch", "finetune"):
@@ -58,6 +60,8 @@ def _problems(model: ConceptModel, data: ConceptData, strategy: str, settings: S
     shares_axes = method.network.orthogonal and not method.branch_per_concept
     if strategy == "finetune" and not (shares_axes and model.parts.orthogonal):
         problems.append("Fine-tuning adds orthogonal axes to orthogonal ones, by expansion. Use --strategy branch.")
+    if strategy == "finetune" and settings.warm_start:
+        problems.append("A warm start would move the old concepts. Leave it out, or use --strategy branch.")
     if strategy == "finetune" and isinstance(model.parts.branches[-1].head, RepairHead):
         problems.append("A repaired model has no network to fine-tune. Use --strategy branch.")
     with problems.gather():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Job', 'fit_job', 'fit']
 
-# %% ../../nbs/api/workflows/fit.ipynb #9dcd78c1
+# %% ../../nbs/api/workflows/fit.ipynb #ac952014
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,8 +22,9 @@ from ..training.distributed import check_all_resume
 from ..training.learner import ConceptLearner
 from ..training.network import Feed
 from ..training.plan import Plan, make_plan
+from ..training.schedule import SkipAhead
 
-# %% ../../nbs/api/workflows/fit.ipynb #5de68cd8
+# %% ../../nbs/api/workflows/fit.ipynb #8160e293
 @dataclass(frozen=True)
 class Job:
     "A checked plan, and how to train and finish it. `fit` and `extend` each make one."
@@ -39,26 +40,38 @@ class Job:
         "What must not change between a run and its resumption."
         return {"data": self.plan.data.identity(), "settings": self.plan.settings.to_dict() | (self.start or {})}
 
+    def continuing(self, before: dict[str, Any]) -> "Job":
+        "This job, as the sequel of the one whose identity was `before`. Any other is refused."
+        job, earlier = self, before["settings"]
+        if "warm_start" not in earlier and self.plan.settings.warm_start:  # begun by a release without warm starts
+            defaults = {name: earlier[name] for name in ("epochs", "lr", "scale_free") if name in self.plan.left_open}
+            settings = replace(self.plan.settings, **defaults, warm_start=False)
+            job = replace(self, plan=replace(self.plan, settings=settings))
+        check_same_job(before, job.identity)
+        return job
+
     def run(self, checkpoint: Path | None = None, resume: bool = False) -> ConceptModel:
-        plan, state = self.plan, _state_to_resume(checkpoint, self.identity) if resume else None
+        state = _state_to_resume(checkpoint) if resume else None
+        job = self.continuing(state["job"]) if state else self
+        plan = job.plan
         say(plan.describe())
         feed = Feed(plan.data.inputs, plan.encoder, plan.settings.freeze, plan.device)
         learn = self.learner(plan, feed, self.cbs)
-        _train(learn, Checkpoint(checkpoint, self.identity) if checkpoint else None, state)
+        _train(learn, Checkpoint(checkpoint, job.identity) if checkpoint else None, state)
         parts = self.finish(learn.finished_parts())
-        return ConceptModel(replace(parts, record={**parts.record, "job": self.identity}))
+        return ConceptModel(replace(parts, record={**parts.record, "job": job.identity}))
 
-# %% ../../nbs/api/workflows/fit.ipynb #f30d0385
-def _state_to_resume(checkpoint: Path | None, identity: dict[str, Any]) -> dict[str, Any] | None:
+# %% ../../nbs/api/workflows/fit.ipynb #20baaad6
+def _state_to_resume(checkpoint: Path | None) -> dict[str, Any] | None:
     if not (checkpoint and checkpoint.exists()):
         say("There is no checkpoint yet; starting anew.")
         return None
-    state = read_state(checkpoint)
-    check_same_job(state["job"], identity)
-    return state
+    return read_state(checkpoint)
 
-# %% ../../nbs/api/workflows/fit.ipynb #b3dcb2cc
+# %% ../../nbs/api/workflows/fit.ipynb #cfb755cf
 def _train(learn: ConceptLearner, checkpoint: Checkpoint | None, state: dict[str, Any] | None) -> None:
+    if learn.plan.settings.warm_start and "epochs" in learn.plan.left_open:
+        learn.add_cb(SkipAhead())
     if checkpoint:
         learn.add_cb(checkpoint)
     if state:
