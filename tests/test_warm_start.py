@@ -49,11 +49,11 @@ def images(photos):
 
 
 def test_it_knows_more_before_the_first_step(data, options):
-    def error(warm_start):
-        untrained = cg.fit(data, epochs=1, lr=1e-9, warm_start=warm_start, **options)
-        return untrained.history.scale_mae.iloc[0]
+    def loss(warm_start):
+        untrained = cg.fit(data, epochs=1, lr=1e-9, scale_free=0, augment="none", warm_start=warm_start, **options)
+        return untrained.history.train_loss.iloc[0]
 
-    assert error(None) < 0.8 * error(False)
+    assert loss(None) < loss(False) - 0.1
 
 
 def test_only_the_later_layers_train(model, options):
