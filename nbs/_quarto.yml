@@ -45,20 +45,28 @@ website:
       - section: Chapters
         href: api/geometry/index.ipynb
         contents:
-          - api/geometry/losses.ipynb
-          - api/geometry/pooling.ipynb
-          - api/geometry/moments.ipynb
-          - api/geometry/alignment.ipynb
-          - api/geometry/scale_free.ipynb
-          - api/geometry/decoders.ipynb
-          - api/geometry/space.ipynb
-          - api/geometry/metrics.ipynb
-          - api/geometry/subspaces.ipynb
-          - api/geometry/balancing.ipynb
-          - api/geometry/factorization.ipynb
+          - section: Shaping
+            contents:
+              - api/geometry/losses.ipynb
+              - api/geometry/pooling.ipynb
+              - api/geometry/moments.ipynb
+              - api/geometry/alignment.ipynb
+              - api/training/refresh.ipynb
+              - api/geometry/scale_free.ipynb
+              - api/training/warm_start.ipynb
+              - api/geometry/decoders.ipynb
+              - api/geometry/space.ipynb
+              - api/training/continual.ipynb
+              - api/geometry/metrics.ipynb
+              - api/geometry/subspaces.ipynb
+              - api/geometry/balancing.ipynb
           - section: Unseen cells
             href: api/geometry/unseen/index.ipynb
             contents:
+              - api/data/splits.ipynb
+              - api/data/cells.ipynb
+              - api/data/holdout.ipynb
+              - api/geometry/factorization.ipynb
               - api/geometry/unseen/coverage.ipynb
               - api/geometry/unseen/classifiers.ipynb
               - api/geometry/unseen/intervals.ipynb
@@ -72,6 +80,12 @@ website:
               - api/geometry/repair/rule.ipynb
               - api/geometry/repair/numbers.ipynb
               - api/geometry/repair/folds.ipynb
+          - section: Separate branches
+            href: api/training/separate/index.ipynb
+            contents:
+              - api/training/separate/invariance.ipynb
+              - api/training/separate/trial.ipynb
+              - api/training/separate/moves.ipynb
       - section: API reference
         href: api/index.ipynb
         contents:
