@@ -8,6 +8,7 @@ To compare with another commit, put its checkout on PYTHONPATH.
 
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -24,10 +25,11 @@ MIRROR_SIDE, MIRROR_STEP = 96, 5
 def fitted(frame: pd.DataFrame, concepts: list[str], folder: Path) -> tuple[cg.ConceptModel, cg.ConceptData]:
     """Trains with every default, and prints the processor time."""
     frame.to_csv(folder / "labels.csv", index=False)
-    start = processor_time()
+    start, clock = processor_time(), time.perf_counter()
     data = cg.read(folder / "labels.csv", concepts)
     model = cg.fit(data)
-    print(f"{len(data.rows('train'))} training rows: {processor_time() - start:.0f} s of processor time")
+    seconds = f"{time.perf_counter() - clock:.0f} s, and {processor_time() - start:.0f} s of processor time"
+    print(f"{len(data.rows('train'))} training rows: {seconds}")
     return model, data
 
 
@@ -40,7 +42,8 @@ def photos(folder: Path, table: str, rows: str, *concepts: str) -> None:
     frame["image"] = [Path(table).absolute().parent / image for image in frame.image]
     frame["split"] = np.where(np.arange(len(frame)) < int(rows), "train", "test")
     model, data = fitted(frame, list(concepts), folder)
-    print(model.evaluate(data))
+    for name, scores in model.evaluate(data)["concepts"].items():
+        print(f"{name}: accuracy {scores['accuracy']:.3f}, balanced {scores['balanced_accuracy']:.3f}")
 
 
 def symmetric(path: Path) -> Image.Image:
