@@ -53,7 +53,7 @@ website:
               - api/geometry/alignment.ipynb
               - api/training/refresh.ipynb
               - api/geometry/scale_free.ipynb
-              - api/training/warm_start.ipynb
+              - api/training/pace/warm_start.ipynb
               - api/geometry/decoders.ipynb
               - api/geometry/space.ipynb
               - api/training/continual.ipynb

@@ -8,8 +8,8 @@ from fastai.callback.core import Callback
 
 import concept_geom as cg
 from concept_geom.results import CHECKPOINT
-from concept_geom.training import schedule
 from concept_geom.training.checkpoint import read_state, write_state
+from concept_geom.training.pace import schedule
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(hardly been learned|reads worse)")
 

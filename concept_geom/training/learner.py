@@ -43,11 +43,11 @@ from .head_start import start_head
 from .history import BestSpearman, ConceptScore, EpochChoice, History, QuietProgress, QuietRecorder
 from .network import ConceptNetwork, Feed
 from .objective import Objective, chosen_loss
+from .pace.schedule import ExpectedTime
+from .pace.warm_start import HoldEarlyLayers, warm_start
 from .plan import Plan, make_plan, width_for
 from .refresh import BasisRefresh
-from .schedule import ExpectedTime
 from .separate.invariance import Invariances
-from .warm_start import HoldEarlyLayers, warm_start
 
 # %% ../../nbs/api/training/learner.ipynb #44e2e4c4
 _STANDARDIZING_ROWS = 8192  # enough for each input's mean and spread

@@ -21,8 +21,8 @@ from ..training.checkpoint import Checkpoint, check_same_job, read_state
 from ..training.distributed import check_all_resume
 from ..training.learner import ConceptLearner
 from ..training.network import Feed
+from ..training.pace.schedule import SkipAhead
 from ..training.plan import Plan, make_plan
-from ..training.schedule import SkipAhead
 
 # %% ../../nbs/api/workflows/fit.ipynb #8160e293
 @dataclass(frozen=True)
