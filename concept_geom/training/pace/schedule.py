@@ -17,7 +17,7 @@ from fastai.callback.core import Callback, CancelEpochException
 from ...progress import say
 from ..refresh import in_lr_find
 
-# %% ../../../nbs/api/training/pace/schedule.ipynb #8a23cd65
+# %% ../../../nbs/api/training/pace/schedule.ipynb #422a8b2c
 _LOSS_GAIN = 0.01
 History = Sequence[Mapping[str, Any]]  # a row of scores for each epoch
 
@@ -28,7 +28,7 @@ def _errors(row: Mapping[str, Any]) -> dict[str, float]:
 
 
 def _improves(row: Mapping[str, Any], earlier: History) -> bool:
-    losses = [other.get("valid_loss") for other in (*earlier, row)]
+    losses: list[Any] = [other.get("valid_loss") for other in (*earlier, row)]
     if None in losses or losses[-1] < (1 - _LOSS_GAIN) * min(losses[:-1]):
         return True  # without validation rows, nothing shows that training has stalled
     records = [_errors(other) for other in earlier]
