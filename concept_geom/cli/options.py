@@ -85,7 +85,7 @@ Augment = Annotated[
     _option("Training", "Replaces the default set, as in flip,shift:0.1; or none.", metavar="T,T"),
 ]
 
-# %% ../../nbs/api/cli/options.ipynb #e2eec583
+# %% ../../nbs/api/cli/options.ipynb #562486cd
 Balance = Annotated[str | None, _option("Training", "Sample this concept's classes evenly.", metavar="NAME")]
 Dims = Annotated[list[str] | None, _option("Training", "A concept's number of axes.", metavar="NAME=D")]
 Loss = Annotated[list[str] | None, _option("Training", "A concept's loss: rnc or supcon.", metavar="NAME=LOSS")]
@@ -101,7 +101,7 @@ Select = Annotated[
 Config = Annotated[Path | None, _option("Training", "Settings in TOML; flags override them.", metavar="FILE")]
 Resume = Annotated[bool, _option("Output", "Go on from the folder's checkpoint.", "--resume")]
 SeenPerValue = Annotated[
-    int | None, _option("Input", "See only M cells per value of the first two concepts.", metavar="M")
+    int | None, _option("Input", "See only M cells per value of the larger of the first two concepts.", metavar="M")
 ]
 
 # %% ../../nbs/api/cli/options.ipynb #d712033b
