@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Items', 'unlabeled_items', 'is_dataset', 'read_dataset']
 
-# %% ../../../nbs/api/data/inputs/adapters.ipynb #309d082a
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #cc7aeef3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ import pandas as pd
 import torch
 from PIL import Image
 from torch import Tensor
+from torch.utils.data import default_collate
 
 from .base import Inputs, Reader, chunks, content_hash
 from .feeding.ahead import Forkable, read_ahead
@@ -54,7 +55,7 @@ def _each_chunk(read: Callable[[np.ndarray], Any], count: int) -> Iterator[Any]:
     "What `read` gives for each of `count` rows, read 64 rows at a time."
     return chain.from_iterable(read_ahead(read, chunks(np.arange(count), 64)))
 
-# %% ../../../nbs/api/data/inputs/adapters.ipynb #676168ea
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #5bf06f6f
 class Items(Inputs):
     "Inputs that the user's own code makes each time they are read."
 
@@ -105,7 +106,8 @@ class Items(Inputs):
             return Images(items).reader(preprocessing)(np.arange(len(items)))
         if len(shapes := {tuple(item.shape) for item in items} | {self.shape}) > 1:
             raise InputError(f"The items' tensors differ in shape: {listing(shapes)}. Resize them in your transform.")
-        return torch.stack([torch.as_tensor(item) for item in items]).float()
+        # In a worker this stacks straight into shared memory, which saves a copy of the batch.
+        return default_collate([torch.as_tensor(item).float() for item in items])
 
     def _reader(self, preprocessing: Preprocessing, keep: bool) -> Reader:
         return self._in_workers(lambda rows: self._batch(self.fetch(rows), preprocessing))
