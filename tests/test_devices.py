@@ -26,7 +26,7 @@ def test_a_step_asks_its_device_nothing(method, monkeypatch):
     learn.opt_func.keywords["opt"] = torch.optim.AdamW  # nor a fused optimizer
     learn.create_opt()
     learn.training, learn.epoch, learn.n_epoch, learn.n_iter, learn.dl = True, 0, 1, 2, learn.dls.train
-    for callback in (learn.train_eval, learn.recorder):
+    for callback in (learn.train_eval, learn.recorder, learn.expected_time):
         callback.before_fit()
     learn("before_train")
     learn.all_batches()

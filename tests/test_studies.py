@@ -45,13 +45,13 @@ def test_every_paper_scale_configuration_runs_on_small_files(name, published, mo
                 assert 0 < own[key] < math.inf if key.startswith("mae") else 0 <= own[key] <= 1, (key, own)
 
 
-def test_a_small_run_learns_and_the_whole_feature_reads_classes_best(monkeypatch):
+def test_a_small_run_learns_under_the_authors_recipe(monkeypatch):
     small = EXPERIMENTS["shapenet"].small[0]
     easy = replace(small, concepts=("x", "color"), stands_for=("azimuth", "category"))
     monkeypatch.setitem(EXPERIMENTS, "shapenet", replace(EXPERIMENTS["shapenet"], small=(easy,)))
     (run,) = cg.reproduce("shapenet", only="set 2, expansion", rows=1500, size=10, epochs=3, seeds=[0]).runs
     scores = run["scores"]
-    assert scores["accuracy_whole.color"] > max(0.6, scores["accuracy.color"])  # guessing gets 0.07
+    assert scores["accuracy_whole.color"] >= scores["accuracy.color"] > 0.8  # guessing gets 0.2
     assert scores["mae_whole.x"] < 0.04  # a constant answer's is 0.07
 
 

@@ -124,13 +124,12 @@ def _pace(plan: Plan, warm: bool) -> _Pace:
     pace = _WARM if warm else _PRETRAINED
     return pace if batch_norm else replace(pace, lr=_UNNORMED_LR)
 
-# %% ../../nbs/api/training/plan.ipynb #0a024886
+# %% ../../nbs/api/training/plan.ipynb #53d981ba
 def _starts_warm(plan: Plan) -> bool:
     settings = plan.settings
     if settings.warm_start is not None:
         return settings.warm_start
-    ours = settings.method == "expansion" and not settings.preset
-    return ours and plan.encoder.pretrained and not plan.has_head
+    return plan.method.starts_warm and not settings.preset and plan.encoder.pretrained and not plan.has_head
 
 # %% ../../nbs/api/training/plan.ipynb #06daf0e3
 def _defaults(plan: Plan) -> dict[str, Any]:

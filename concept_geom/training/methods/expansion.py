@@ -8,5 +8,5 @@ __all__ = ['METHOD']
 # %% ../../../nbs/api/training/methods/expansion.ipynb #d8806433
 from .record import Method
 
-# %% ../../../nbs/api/training/methods/expansion.ipynb #81935b52
-METHOD = Method()
+# %% ../../../nbs/api/training/methods/expansion.ipynb #cb3f1964
+METHOD = Method(starts_warm=True)

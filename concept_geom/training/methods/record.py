@@ -19,10 +19,10 @@ from ..network import ConceptNetwork, Feed
 from ..objective import Loss
 from ..separate.invariance import Invariances
 
-# %% ../../../nbs/api/training/methods/record.ipynb #d2327eec
+# %% ../../../nbs/api/training/methods/record.ipynb #21447435
 @dataclass(frozen=True)
 class Method:
-    "A way to train. The defaults are those of `expansion`."
+    "A way to train. The defaults give each concept its own axes in one encoder."
 
     network: type[ConceptNetwork] = ConceptNetwork  # what the losses see of the features
     branch_per_concept: bool = False
@@ -32,3 +32,4 @@ class Method:
     combiner: Callable[[], Callback] | None = None  # makes a step from the concepts' losses, in place of their sum
     own_gradients: bool = False  # it needs each concept's gradient, which rules out float16 and several processes
     needs: tuple[str, ...] = ()  # packages of the baselines extra
+    starts_warm: bool = False  # by default, a pretrained encoder begins with a closed-form fit
