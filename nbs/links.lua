@@ -3,7 +3,8 @@ local function on_site(target)
   if target:match("^%a+:") then
     return target
   end
-  return (target:gsub("^nbs/", ""):gsub("^%.%./nbs/", "../"):gsub("^%.%./([%./]+docs/)", "%1"))
+  target = target:gsub("^nbs/", ""):gsub("^%.%./nbs/", "../")
+  return (target:gsub("^%.%./([%./]+docs/)", "%1"):gsub("^%.%./([%./]+CONTRIBUTING)", "%1"))
 end
 
 function Link(link)

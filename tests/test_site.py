@@ -15,6 +15,37 @@ def test_a_title_cell_holds_nothing_that_the_site_would_drop():
     assert titles and not [path for path, text in titles.items() if not re.fullmatch(r"# .*(\n\n> .*)?", text)]
 
 
+def prose(path):
+    text = path.read_text("utf-8")
+    if path.suffix == ".ipynb":
+        cells = json.loads(text)["cells"]
+        text = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown")
+    return re.sub(r"(?s)```.*?```", "", text)
+
+
+def anchors(path):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(path))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    pages = [*ROOT.glob("docs/*.md"), ROOT / "CONTRIBUTING.md", *ROOT.glob("nbs/**/[!.]*.ipynb")]
+    links = [
+        (page, link)
+        for page in pages
+        if ".ipynb_checkpoints" not in page.parts
+        for link in re.findall(r"\]\(([^:)\s]+)\)", re.sub(r"`.*?`", "", prose(page)))
+    ]
+
+    def works(page, link):
+        name, _, anchor = link.partition("#")
+        folder = ROOT if page == ROOT / "nbs/index.ipynb" else page.parent  # it is the README
+        target = folder / name if name else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    assert len(links) > 100 and not [(page.name, link) for page, link in links if not works(page, link)]
+
+
 def test_the_link_check_names_each_broken_link_and_no_other(tmp_path):
     good = ["b.html#here", "#top", "https://example.org/x", "./"]
     bad = ["c.html", "b.html#there", "notes.md"]

@@ -14,5 +14,4 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - uses: quarto-dev/quarto-actions/setup@v2
       - run: .ci/run
