@@ -95,7 +95,7 @@ _REAL = {"lr": (1e-12, math.inf), "cov_fraction": (1e-12, 1)}
 _REAL |= dict.fromkeys(["weight_decay", "scale_free", "retention"], (0, math.inf))
 _BY_CONCEPT = ("dims", "loss", "weight", "temperature", "invariant")
 
-# %% ../nbs/api/settings.ipynb #439e7dec
+# %% ../nbs/api/settings.ipynb #9dbc7c9d
 @dataclass(frozen=True)
 class Settings:
     "How to train."
@@ -146,6 +146,11 @@ class Settings:
     def recipe(self) -> Preset:
         "The preset's record, or our own."
         return PRESETS[self.preset] if self.preset else Preset()
+
+    @property
+    def authors_training(self) -> bool:
+        "Whether the optimizer, the schedule and the two views are the authors', and not only the objective."
+        return not self.recipe.one_cycle
 
     def to_dict(self) -> dict[str, Any]:
         "For JSON. Of a user's function or module, only the name is kept."
