@@ -116,9 +116,9 @@ def test_a_new_colour_is_flagged_and_then_learned(cli, shop, tmp_path):
     assert flags.colour_unknown[~new].mean() < 0.08
 
     shots = np.flatnonzero(new & (labels.type == "A"))[:10]
-    outcome = cli(
-        "extend", shop[0], *saved(tmp_path, "shots", labels.iloc[shots], vectors[shots]), "--out", tmp_path, "--json"
-    )
+    source = saved(tmp_path, "shots", labels.iloc[shots], vectors[shots])
+    outcome = cli("extend", shop[0], *source, "--out", tmp_path, "--epochs", 3, "--json")
+    assert "had no effect: 'epochs'." in outcome.err
     assert outcome.json["added"] == {"colour": ["y"]}
     grown, others = cg.load(tmp_path), new & (labels.type != "A").to_numpy()
     assert accuracy(grown, labels[others], vectors[others]) > 0.85

@@ -108,7 +108,7 @@ def _add_classes(model: "ConceptModel", data: str, names: list[str], reading: fl
     rows_read.split[:] = "train" if rows_read.given_split is None else rows_read.given_split
     write_run(add_classes(model, rows_read), rows_read, out)
 
-# %% ../../nbs/api/cli/shaping.ipynb #d3b7ea79
+# %% ../../nbs/api/cli/shaping.ipynb #f1c22c46
 def extend(
     run: flag.Run,
     data: flag.Data,
@@ -132,12 +132,13 @@ def extend(
     from concept_geom.models.concept_model import load
     from concept_geom.models.devices import pick_device
     from concept_geom.results import check_run_folder
-    from concept_geom.workflows.repair.growing import asks_for_classes
+    from concept_geom.workflows.repair.growing import asks_for_classes, warn_of_unused
 
     check_run_folder(out, resume, overwrite)
     model, names = load(run, training.device), [ConceptSpec.parse(text).name for text in concepts or []]
     names = names or (list(Pattern.parse(data).names) if is_pattern(data) else [])
     if asks_for_classes(model, names) or not (names or named_data(data)):
+        warn_of_unused(strategy, vars(shaping) | vars(training))
         _add_classes(model, data, names, reading, out)
     else:
         from concept_geom.runs import run_job

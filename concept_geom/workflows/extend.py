@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['extend_job', 'extend']
 
-# %% ../../nbs/api/workflows/extend.ipynb #7911b2ac
+# %% ../../nbs/api/workflows/extend.ipynb #45ab98b5
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,7 +29,7 @@ from ..training.continual import finetuning_learner
 from ..training.learner import ConceptLearner
 from ..training.plan import Plan, make_plan, method_of
 from .fit import Job
-from .repair.growing import add_classes, asks_for_classes
+from .repair.growing import add_classes, asks_for_classes, warn_of_unused
 
 # %% ../../nbs/api/workflows/extend.ipynb #56e15970
 def extend_job(
@@ -111,12 +111,13 @@ def _movement(old: ConceptModel, new: ConceptModel, data: ConceptData) -> dict[s
         moved[name] = {"share_changed" if decoder.concept.categorical else "mean_change": change.mean().item()}
     return moved
 
-# %% ../../nbs/api/workflows/extend.ipynb #1ecca06f
+# %% ../../nbs/api/workflows/extend.ipynb #41ded63b
 def extend(
     model: ConceptModel, data: ConceptData, strategy: str = "branch", cbs: Sequence[Any] = (), **options: Any
 ) -> ConceptModel:
     "A new model that has `data`'s concepts too; or, if it has them all, their new classes."
     settings = Settings.of(options.pop("settings", None), **options)
     if isinstance(data, ConceptData) and asks_for_classes(model, data.concepts):
+        warn_of_unused(strategy, {**options, "cbs": cbs})
         return add_classes(model, data)
     return extend_job(model, data, strategy, settings, cbs).run()
