@@ -138,7 +138,7 @@ def extend(
     model, names = load(run, training.device), [ConceptSpec.parse(text).name for text in concepts or []]
     names = names or (list(Pattern.parse(data).names) if is_pattern(data) else [])
     if asks_for_classes(model, names) or not (names or named_data(data)):
-        warn_of_unused(strategy, vars(shaping) | vars(training))
+        warn_of_unused(training.settings(shaping), strategy)
         _add_classes(model, data, names, reading, out)
     else:
         from concept_geom.runs import run_job

@@ -118,6 +118,6 @@ def extend(
     "A new model that has `data`'s concepts too; or, if it has them all, their new classes."
     settings = Settings.of(options.pop("settings", None), **options)
     if isinstance(data, ConceptData) and asks_for_classes(model, data.concepts):
-        warn_of_unused(strategy, {**options, "cbs": cbs})
+        warn_of_unused(settings, strategy, cbs)
         return add_classes(model, data)
     return extend_job(model, data, strategy, settings, cbs).run()

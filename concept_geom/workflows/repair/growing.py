@@ -26,6 +26,7 @@ from ...models.concept_model import ConceptModel
 from ...models.encoders.features import computed_features, device_of
 from ...models.repaired import RepairHead, plain_decoder
 from ...progress import say
+from ...settings import Settings
 from .fitting import centered_pool, finished_head
 
 # %% ../../../nbs/api/workflows/repair/growing.ipynb #ce12225a
@@ -150,9 +151,10 @@ def asks_for_classes(model: ConceptModel, names: Collection[str]) -> bool:
     return set(names) <= known and any(name in model.concepts for name in names)
 
 # %% ../../../nbs/api/workflows/repair/growing.ipynb #7d3b9b54
-def warn_of_unused(strategy: str, options: Mapping[str, object]) -> None:
-    given = {**options, "strategy": strategy != "branch", "device": None}
-    if unused := [name for name, value in given.items() if value]:
+def warn_of_unused(settings: Settings, strategy: str, cbs: object = ()) -> None:
+    given = vars(settings) | {"strategy": strategy, "cbs": bool(cbs)}
+    usual = vars(Settings(device=settings.device)) | {"strategy": "branch", "cbs": False}
+    if unused := [name for name, value in given.items() if value != usual[name]]:
         warn(f"New classes are added without training, so these had no effect: {listing(unused)}.")
 
 # %% ../../../nbs/api/workflows/repair/growing.ipynb #8c6d854f
