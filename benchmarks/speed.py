@@ -13,6 +13,7 @@ import speed_audit
 import speed_commands
 import speed_embedding
 import speed_explorer
+import speed_feeding
 import speed_losses
 import speed_training
 import timing
@@ -26,7 +27,7 @@ PARTS = {
     "epoch": speed_training.epoch,
     "fastai": speed_training.beside_fastai,
     "embedding": speed_embedding.embedding,
-    "feeding": speed_embedding.feeding,
+    "feeding": speed_feeding.feeding,
     "audit": speed_audit.many_rows,
     "wide": speed_audit.many_features,
     "concepts": speed_audit.many_concepts,

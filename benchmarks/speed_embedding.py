@@ -1,4 +1,4 @@
-"""Embedding a folder, beside the loop that a user would write; and the input path with no encoder behind it."""
+"""Embedding a folder, beside the loop that a user would write."""
 
 import os
 import subprocess
@@ -9,23 +9,17 @@ from functools import partial
 import numpy as np
 import plain_embedding
 import torch
-from PIL import Image
-from plain_embedding import Photos, paths_in
+from plain_embedding import paths_in
 from speed_training import drawn_photos
-from timing import interleaved, ratio, seconds, timed
-from torch.utils.data import DataLoader
-from torchvision import transforms
+from timing import interleaved, ratio, seconds
 
 from concept_geom.data.inputs.base import chunks
-from concept_geom.data.inputs.feeding.ahead import read_ahead
-from concept_geom.data.inputs.pixels import Preprocessing
 from concept_geom.data.sources import as_inputs
 from concept_geom.models.encoders.encoder import make_encoder
 from concept_geom.models.encoders.features import batch_rows, computed_features
 
 ENCODERS = {"ResNet-50": "timm:resnet50.a1_in1k", "DINOv2-S": "hf:facebook/dinov2-small"}
 SAMPLE = 240  # images, for the comparison with the bare forward pass
-BATCH = 64
 
 
 def table_of(options, folder):
@@ -79,38 +73,3 @@ def embedding(options, folder):
     for name, encoder in ENCODERS.items():
         yield from beside_forward_pass(name, encoder, paths[:: -(-len(paths) // SAMPLE)], options)
         yield from beside_plain_loop(name, encoder, table, options, folder)
-
-
-def drain(batches):
-    for _ in batches:
-        pass
-
-
-def rates(given, dataset, cores, repeats):
-    """Images a second on each core: ours, and a DataLoader's."""
-    torch.set_num_threads(cores)
-    inputs = as_inputs(given)
-    quick = Preprocessing("images", (3, 224, 224), "crop", 0.875, "bilinear", precision="auto")
-    reader = inputs.reader(quick if inputs.kind == "images" else Preprocessing(inputs.kind, inputs.shape))
-    batches, loader = chunks(np.arange(len(dataset)), BATCH), DataLoader(dataset, BATCH, num_workers=cores)
-    timed(lambda: drain(read_ahead(reader, batches[:2])))
-    times = interleaved(repeats, lambda: drain(read_ahead(reader, batches)), lambda: drain(loader))
-    return len(dataset) / times / cores
-
-
-def feeding(options, folder):
-    """Both sides resize to 256 px and crop to 224."""
-    paths, all_cores = paths_in(table_of(options, folder)), torch.get_num_threads()
-    arrays = [np.array(Image.open(path).convert("RGB").resize((400, 300))) for path in paths]
-    prepare = transforms.Compose([transforms.Resize(256), transforms.CenterCrop(224), transforms.ToTensor()])
-    sources = {
-        "files": (paths, Photos(paths, prepare)),
-        "arrays": (arrays, Photos(arrays, prepare)),
-        "a user's Dataset": (Photos(paths, prepare),) * 2,
-    }
-    for name, (given, dataset) in sources.items():
-        for cores in sorted({1, all_cores}):
-            ours, theirs = rates(given, dataset, cores, options.repeats)
-            work = f"Reading {name} on {cores} core" + "s" * (cores > 1)
-            beside = f"a DataLoader, {np.median(theirs):,.0f}"
-            yield work, f"{np.median(ours):,.0f} images/s a core", beside, ratio(ours / theirs), "> 1×"
