@@ -81,21 +81,21 @@ class _SeededBatches(torch.utils.data.Dataset):
 _LEAD = 2  # batches that wait: one to hide the reading, and one for a slow file
 
 
-def _worker_count(first_batch: Any) -> int:
+def _worker_count(batch_bytes: int) -> int:
     asked = os.environ.get("CONCEPT_GEOM_WORKERS") or str(thread_count())
     if not asked.isdecimal():
         raise InputError(f"CONCEPT_GEOM_WORKERS is {asked!r}. Set it to a number of processes, or to 0 for none.")
-    if sys.platform != "linux" or not os.path.isdir("/dev/shm") or getattr(first_batch, "is_cuda", False):
+    if sys.platform != "linux" or not os.path.isdir("/dev/shm"):
         return 0
-    per_worker = 2 * _LEAD * getattr(first_batch, "nbytes", 1)
+    per_worker = 2 * _LEAD * batch_bytes
     return min(int(asked), shutil.disk_usage("/dev/shm").free // max(1, per_worker))
 
 # %% ../../../../nbs/api/data/inputs/feeding/ahead.ipynb #34f80e4d
-def _from_workers(batches: _SeededBatches, steps: range, workers: int) -> Iterator[Any]:
+def _from_workers(batches: _SeededBatches, workers: int) -> Iterator[Any]:
     loader = DataLoader(
         batches,
         batch_size=None,
-        sampler=steps,
+        sampler=range(len(batches.batches)),
         num_workers=workers,
         collate_fn=lambda batch: batch,
         multiprocessing_context="fork",
@@ -106,28 +106,43 @@ def _from_workers(batches: _SeededBatches, steps: range, workers: int) -> Iterat
             raise batch
         yield batch
 
+# %% ../../../../nbs/api/data/inputs/feeding/ahead.ipynb #90815f1b
+_TRIAL_SHARE = 8  # an eighth of a batch
+_WORTH_FORKING = 0.5  # seconds of reading: several times what starting costs
+
+
+def _workers_that_pay(source: _SeededBatches) -> int:
+    few = source.batches[0][: max(1, len(source.batches[0]) // _TRIAL_SHARE)]
+    start = time.perf_counter()
+    trial = _SeededBatches(source.reader, [few], source.key)[0]
+    seconds = (time.perf_counter() - start) * sum(map(len, source.batches)) / len(few)
+    if seconds < _WORTH_FORKING or getattr(trial, "is_cuda", False):
+        return 0
+    return _worker_count(getattr(trial, "nbytes", 1) * len(source.batches[0]) // len(few))
+
+# %% ../../../../nbs/api/data/inputs/feeding/ahead.ipynb #37032b53
+_WORTH_A_THREAD = 0.05  # seconds of reading
+
+
+def _from_a_thread(source: _SeededBatches) -> Iterator[Any]:
+    start, later = time.perf_counter(), range(1, len(source.batches))
+    first = source[0]
+    pays = (time.perf_counter() - start) * len(later) > _WORTH_A_THREAD
+    yield first
+    with ThreadPoolExecutor(1) as pool:  # the reader spreads each batch over the cores itself
+        yield from mapped_ahead(pool, source.__getitem__, later, _LEAD) if pays else map(source.__getitem__, later)
+
 # %% ../../../../nbs/api/data/inputs/feeding/ahead.ipynb #1b0da1f5
-_WORTH_STARTING = {ThreadSafe: 0.05, Forkable: 0.5}  # seconds of reading: several times what starting costs
-
-
 def read_ahead(
     reader: Callable[[np.ndarray], Any],
     batches: Sequence[np.ndarray],  # each batch's rows
     key: tuple[int, ...] = (0,),  # seeds the reader, together with a batch's number
 ) -> Iterator[Any]:
     "What `reader` gives for each batch. One that is neither `ThreadSafe` nor `Forkable` is called in turn."
-    if not len(batches):
-        return
-    source, later = _SeededBatches(reader, batches, key), range(1, len(batches))
-    start = time.perf_counter()
-    first = source[0]
-    seconds_left = (time.perf_counter() - start) * len(later)
-    pays = seconds_left > _WORTH_STARTING.get(type(reader), np.inf)  # type: ignore[arg-type]
-    yield first
-    if pays and isinstance(reader, ThreadSafe):
-        with ThreadPoolExecutor(1) as pool:  # the reader spreads each batch over the cores itself
-            yield from mapped_ahead(pool, source.__getitem__, later, _LEAD)
-    elif pays and (workers := _worker_count(first)):
-        yield from _from_workers(source, later, workers)
+    source, several = _SeededBatches(reader, batches, key), len(batches) > 1
+    if several and isinstance(reader, ThreadSafe):
+        yield from _from_a_thread(source)
+    elif several and isinstance(reader, Forkable) and (workers := _workers_that_pay(source)):
+        yield from _from_workers(source, workers)
     else:
-        yield from map(source.__getitem__, later)
+        yield from map(source.__getitem__, range(len(batches)))
