@@ -19,7 +19,7 @@ from concept_geom.models.encoders.encoder import make_encoder
 from concept_geom.models.encoders.features import batch_rows, computed_features
 
 ENCODERS = {"ResNet-50": "timm:resnet50.a1_in1k", "DINOv2-S": "hf:facebook/dinov2-small"}
-SAMPLE = 240  # images, for the comparison with the bare forward pass
+SAMPLE = 240  # images, for the comparison with the bare forward pass on a processor
 
 
 def table_of(options, folder):
@@ -70,6 +70,7 @@ def beside_forward_pass(name, choice, paths, options):
 def embedding(options, folder):
     table = table_of(options, folder)
     paths = paths_in(table)
+    sample = paths[:: -(-len(paths) // SAMPLE)] if options.device.type == "cpu" else paths
     for name, encoder in ENCODERS.items():
-        yield from beside_forward_pass(name, encoder, paths[:: -(-len(paths) // SAMPLE)], options)
+        yield from beside_forward_pass(name, encoder, sample, options)
         yield from beside_plain_loop(name, encoder, table, options, folder)
