@@ -83,9 +83,10 @@ website:
           - section: Separate branches
             href: api/training/separate/index.ipynb
             contents:
-              - api/training/separate/invariance.ipynb
+              - api/training/methods/separate.ipynb
               - api/training/separate/trial.ipynb
               - api/training/separate/moves.ipynb
+              - api/training/separate/invariance.ipynb
       - section: API reference
         href: api/index.ipynb
         contents:

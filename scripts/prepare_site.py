@@ -1,11 +1,91 @@
-"""Put the notebooks in _proc, ready for Quarto: python scripts/prepare_site.py"""
+"""Put the notebooks in _proc, ready for Quarto: python scripts/prepare_site.py
 
-import gc
+nbdev would run each notebook, and show an exported cell as a signature. The prose explains the source, so we show that.
+"""
 
+import ast
+import shutil
+from pathlib import Path
+
+from fastcore.nbio import NbCell, mk_cell, read_nb, write_nb
+from nbdev import processors
+from nbdev.frontmatter import FrontmatterProc
+from nbdev.process import NBProcessor, Processor
 from nbdev.quarto import refresh_quarto_yml
-from nbdev.serve import proc_nbs
 
-refresh_quarto_yml()
-proc_nbs(n_workers=0)
-# Each notebook's shell collects garbage at exit. With torch loaded, that takes three times as long as the work.
-gc.freeze()
+
+def definitions(statements: list[ast.stmt]) -> list[ast.FunctionDef | ast.ClassDef]:
+    return [node for node in statements if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+
+
+def constants(statements: list[ast.stmt]) -> list[str]:
+    targets = [target for node in statements if isinstance(node, ast.Assign) for target in node.targets]
+    targets += [node.target for node in statements if isinstance(node, ast.AnnAssign)]
+    return [part.id for target in targets for part in ast.walk(target) if isinstance(part, ast.Name)]
+
+
+def is_public(node: ast.FunctionDef | ast.ClassDef) -> bool:
+    """A private base class counts if it brings public methods."""
+    members = definitions(node.body) if isinstance(node, ast.ClassDef) else []
+    return any(not part.name.startswith("_") for part in [node, *members])
+
+
+def anchors(defined: list[ast.FunctionDef | ast.ClassDef]) -> list[str]:
+    """The places that nbdev's links lead to."""
+    classes = [node for node in defined if isinstance(node, ast.ClassDef)]
+    names = [node.name for node in defined]
+    names += [f"{node.name}.{method.name}" for node in classes for method in definitions(node.body)]
+    return list(dict.fromkeys(name.lower() for name in names))
+
+
+def source_cells(cell: NbCell) -> list[NbCell]:
+    """An exported cell in a fold, which starts closed for imports and private helpers."""
+    statements = ast.parse(cell.source).body
+    defined = definitions(statements)
+    names = [node.name for node in defined] or constants(statements)
+    shown = "exports" in cell.directives_ or any(map(is_public, defined)) or any(name[0] != "_" for name in names)
+    summary = ", ".join(f"<code>{name}</code>" for name in names) or "Imports"
+    fold = f'#| code-fold: {"show" if shown else "true"}\n#| code-summary: "{summary}"\n#| classes: exported\n'
+    cell.source, cell.directives_ = fold + cell.source, {}
+    targets = "".join(f'<a id="{anchor}"></a>' for anchor in anchors(defined))
+    return [mk_cell(f"```{{=html}}\n{targets}\n```", "markdown"), cell] if targets else [cell]
+
+
+class ShowSource(Processor):
+    def begin(self) -> None:
+        cells, module, public = [], None, []
+        for cell in self.nb.cells:
+            module = cell.directives_.get("default_exp", module)
+            if cell.directives_.keys() & {"export", "exports"}:
+                public += [node.name for node in definitions(ast.parse(cell.source).body) if node.name[0] != "_"]
+                cells += source_cells(cell)
+            else:
+                cells.append(cell)
+        if public:
+            links = ", ".join(f"[`{name}`](#{name.lower()})" for name in public)
+            cells.insert(1, mk_cell(f"::: {{.module}}\n`concept_geom.{module}` defines {links}.\n:::", "markdown"))
+        self.nb.cells = cells
+
+
+STEPS = [
+    FrontmatterProc,
+    processors.populate_language,
+    processors.strip_ansi,
+    processors.add_links,
+    ShowSource,
+    processors.rm_export,
+    processors.hide_,
+]
+
+
+def prepare(notebook: Path) -> None:
+    content = read_nb(notebook)
+    NBProcessor(nb=content, procs=STEPS, rm_directives="quarto").process()
+    write_nb(content, notebook)
+
+
+if __name__ == "__main__":
+    refresh_quarto_yml()
+    shutil.copytree("nbs", "_proc", ignore=shutil.ignore_patterns(".*"))
+    for path in Path("_proc").rglob("*.ipynb"):
+        prepare(path)

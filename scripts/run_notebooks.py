@@ -16,6 +16,8 @@ def lasting(output: nbformat.NotebookNode) -> bool:
     page = data.get("text/html", "")
     if "FutureWarning: `torch.jit" in output.get("text", ""):  # from importing fastai
         return False
+    if "text/html" in data and page in ("", "<div></div>"):  # what is left of a bar
+        return False
     return WIDGET not in data and not any(mark in page for mark in ("<progress", "progress {", "<th>train_loss</th>"))
 
 

@@ -84,6 +84,6 @@ def test_3d_r2n2s_tree_with_a_view_missing(tmp_path, below, moved):
     (tmp_path / "ShapeNetRendering/02691156/1a/rendering/03.png").unlink()
     with pytest.raises(cg.InputError, match="1a/rendering/03.png"):
         cg.read("shapenet", root=tmp_path / below)
-    with pytest.warns(cg.ConceptWarning, match="Skipped 1 rows"):
+    with pytest.warns(cg.ConceptWarning, match="Skipped 1 row:"):
         rest = cg.read("shapenet", root=tmp_path / below, skip_bad=True)
     assert rest.labels.azimuth.tolist() == whole.labels.azimuth.drop(3).tolist()

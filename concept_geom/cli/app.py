@@ -95,7 +95,7 @@ def _exit_codes(go_on: str) -> Iterator[None]:
 
 # %% ../../nbs/api/cli/app.ipynb #954bddd3
 def keep_freed_memory() -> None:
-    "glibc hands large blocks back to the system, so that every step would fault its activations in anew."
+    "Stop glibc from handing freed memory back to the system, from which each step would have to fetch it again."
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold, set_option = -1, -3, ctypes.CDLL(None).mallopt
         set_option(mmap_threshold, 2**25)

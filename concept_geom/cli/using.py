@@ -15,7 +15,7 @@ import typer
 
 from . import options as flag
 from .printing import print_result
-from ..errors import InputError
+from ..errors import InputError, counted
 from ..files import refuse_existing, write_bytes
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def predict(
         return _print_frame("predictions", table, as_json, {})
     write_table(table, out)
     result = {"schema_version": 1, "out": str(out), "rows": len(table)}
-    print_result(result, as_json, {}, f"Wrote {len(table):,} rows to {out}")
+    print_result(result, as_json, {}, f"Wrote {counted(len(table), 'row')} to {out}")
 
 # %% ../../nbs/api/cli/using.ipynb #6f6ca7bb
 def embed(
@@ -171,7 +171,7 @@ def edit(
     overwrite: flag.Overwrite = False,
     as_json: flag.AsJson = False,
 ) -> None:
-    "Change some of an image's concepts and find the nearest real images; --out draws them as a PNG."
+    "Change some of an image's concepts and find the nearest real images. `--out` draws them as a PNG."
     from concept_geom.data.unlabeled import read_unlabeled
     from concept_geom.models.concept_model import load
     from concept_geom.workflows import applying

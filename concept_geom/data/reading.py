@@ -37,7 +37,7 @@ from .tables.labels import LabelColumn, read_labels
 from .tables.names import is_counter, titled_as_id, titled_as_row_number
 from .tables.patterns import Pattern, is_pattern
 from .tables.table import Table
-from ..errors import InputError, Problems, bullets, listing, warn
+from ..errors import InputError, Problems, bullets, counted, listing, warn
 from ..limits import LIMITS, check_limit
 from ..progress import say
 
@@ -124,7 +124,7 @@ def read_for(
         skipped=list(faults.values()),
     )
     if faults:
-        warn(bullets(f"Skipped {len(faults):,} rows:", data.skipped, most=1000))
+        warn(bullets(f"Skipped {counted(len(faults), 'row')}:", data.skipped, most=1000))
         data = data.subset(~np.isin(np.arange(len(data)), list(faults)))
     categorical = [concept.categorical for concept in data.concepts.values()]
     units = _units(data.inputs) if data.groups is None else data.groups

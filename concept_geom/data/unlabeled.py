@@ -20,7 +20,7 @@ from .sources import ReadOptions, describe_faults, inputs_for, open_source, refu
 from .tables.names import has_image_suffix
 from .tables.patterns import is_pattern
 from .tables.table import Table
-from ..errors import InputError, bullets, warn
+from ..errors import InputError, bullets, counted, warn
 from ..progress import say
 
 # %% ../../nbs/api/data/unlabeled.ipynb #d3276dd9
@@ -55,7 +55,8 @@ def read_unlabeled(sources: Sequence[str], options: ReadOptions) -> Unlabeled:
     for note in [*(table.notes if table else []), *inputs.notes()]:
         say(note)
     if faults:
-        warn(bullets(f"{len(faults):,} rows can't be used, and their results are left empty:", list(faults.values())))
+        heading = f"The results are left empty for {counted(len(faults), 'row')} that can't be used:"
+        warn(bullets(heading, list(faults.values())))
     rows = np.setdiff1d(np.arange(len(inputs)), list(faults)).astype(int)
     names = pd.Series(inputs.names, name=column) if inputs.names else pd.Series(range(len(inputs)), name="row")
     return Unlabeled(inputs.subset(rows), rows, names, table)

@@ -163,6 +163,8 @@ class _SmoothLoss(AvgSmoothLoss):
 
 # %% ../../nbs/api/training/history.ipynb #6f85d698
 class QuietRecorder(Recorder):
+    "fastai's `Recorder`, without a wait for the device at each step."
+
     name = "recorder"  # where fastai looks for it
 
     def __init__(self) -> None:
@@ -175,6 +177,8 @@ class QuietRecorder(Recorder):
 
 # %% ../../nbs/api/training/history.ipynb #eb374296
 class QuietProgress(ProgressCallback):
+    "fastai's progress bar, which shows the running loss only where reading it costs no wait."
+
     name = "progress"
 
     def after_batch(self) -> None:

@@ -22,7 +22,7 @@ from ..data.dataset import ConceptData
 from ..data.holdout import hold_out
 from ..data.inputs.adapters import Items
 from ..data.sampling import seeded
-from ..errors import InputError, Problems, unknown
+from ..errors import InputError, Problems, counted, unknown
 from ..models.devices import half_precision, pick_device
 from ..models.encoders.encoder import Encoder, make_encoder
 from ..models.encoders.networks import open_residuals
@@ -88,7 +88,7 @@ class Plan:
         precision = str(self.half or torch.float32).removeprefix("torch.")
         steps = parse_transforms(settings.augment or "none")
         transforms = [str(step) if isinstance(step, Step) else "your function" for step in steps]
-        epochs = f"{settings.epochs} epoch" + "s" * (settings.epochs != 1)
+        epochs = counted(settings.epochs or 0, "epoch")
         return (
             f"Method {settings.method}; encoder {encoder}; {self.device} in {precision}\n"
             f"  {epochs}, batch {settings.batch_size}, learning rate {settings.lr:g}\n"

@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from ..data.dataset import ConceptData
+from ..errors import counted
 from ..geometry.metrics import errors
 from ..models.concept_model import ConceptModel
 from ..models.scoring import Scored
@@ -162,7 +163,7 @@ def model_report(model: ConceptModel, scored: Scored | None, metrics: dict[str, 
     "The page, as text."
     notes = list(metrics.get("notes", []))
     if skipped := metrics.get("skipped"):
-        notes.append(f"Skipped {len(skipped):,} rows:\n" + "\n".join(skipped[:50]))
+        notes.append(f"Skipped {counted(len(skipped), 'row')}:\n" + "\n".join(skipped[:50]))
     return render(
         _BODY,
         "Concept model of " + ", ".join(model.concepts),

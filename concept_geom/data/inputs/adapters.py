@@ -25,7 +25,7 @@ from .feeding.ahead import Forkable, read_ahead
 from .images import Images
 from .pixels import PixelRange, Preprocessing, range_in_use
 from ..sampling import seeded
-from ...errors import InputError, listing, warn
+from ...errors import InputError, counted, listing, warn
 
 # %% ../../../nbs/api/data/inputs/adapters.ipynb #2f62f184
 _Fetch = Callable[[list[int]], Sequence[Any]]
@@ -140,8 +140,9 @@ def _labels_of(labels: Sequence[Any], names: list[str], row: int, fields: Sequen
     wanted = [name for name in names if name not in named]
     if len(plain) != len(wanted) and not (named and not (plain and wanted)):
         raise InputError(
-            f"Item {row} has {len(plain)} labels for the concepts {listing(wanted)}. An item is (x, labels), "
-            "with a dict by concept, or one label per concept in their order. Each entry of a vector is one label."
+            f"Item {row} has {counted(len(plain), 'label')} for the concepts {listing(wanted)}. "
+            "An item is (x, labels), with a dict by concept, or one label per concept in their order. "
+            "Each entry of a vector is one label."
         )
     found = named | dict(zip(wanted, plain))
     ordered: list[Any] = [found.get(name) for name in names]

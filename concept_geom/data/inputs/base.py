@@ -38,7 +38,8 @@ def _check_kind(inputs: "Inputs", preprocessing: Preprocessing) -> None:
             "vectors": f"vectors of {preprocessing.shape[0]} numbers. Give the same kind, with --embeddings",
             "tensors": f"tensors of shape {preprocessing.shape}. Prepare them as its training set did",
         }[preprocessing.input]
-        raise InputError(f"These are {inputs.kind} of shape {inputs.shape}, but the model takes {wanted}.")
+        given = f"{inputs.kind} of shape {inputs.shape}" if inputs.shape else "rows with only labels"
+        raise InputError(f"These are {given}, but the model takes {wanted}.")
 
 # %% ../../../nbs/api/data/inputs/base.ipynb #972d5201
 def _with_range(preprocessing: Preprocessing, own: PixelRange | None) -> Preprocessing:

@@ -67,6 +67,8 @@ def _check_jpeg(image: Any, content: bytes) -> None:
 
 # %% ../../../nbs/api/data/inputs/checking.ipynb #fc15a0ac
 class Checked(NamedTuple):
+    "What reading a sound image has found out."
+
     hash: int
     extent: PixelRange | None = None
     dim_color: bool = False  # 16-bit color, of which Pillow reads only the upper 8 bits, and those are nearly unused

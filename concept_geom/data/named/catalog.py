@@ -27,9 +27,11 @@ from .sprites import sprites
 # %% ../../../nbs/api/data/named/catalog.ipynb #0b5359ef
 @dataclass(frozen=True)
 class NamedData:
+    "How to make a data set that has a name."
+
     make: Callable[[Request], tuple[pd.DataFrame, Inputs]]
-    defaults: tuple[str, ...]
-    kinds: tuple[str, ...]
+    defaults: tuple[str, ...]  # the concepts, where the user names none
+    kinds: tuple[str, ...]  # for columns whose kind a guess would get wrong
     grid: Mapping[str, tuple[int, int | None]] = field(default_factory=dict)
 
 # %% ../../../nbs/api/data/named/catalog.ipynb #e7a632b7

@@ -49,6 +49,8 @@ class Request:
 # %% ../../../nbs/api/data/named/published.ipynb #b9aa4d7f
 @dataclass(frozen=True)
 class Layout:
+    "Where a data set is published, and which files it should have."
+
     name: str
     published: str
     expected: str

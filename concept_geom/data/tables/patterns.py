@@ -48,6 +48,8 @@ def is_pattern(source: Any) -> bool:
 
 @dataclass(frozen=True)
 class Pattern:
+    "A path with wildcards, such as `photos/{type}/*`."
+
     start: str  # the fixed folder, as the user wrote it, with its last slash
     rest: str
 

@@ -101,6 +101,8 @@ def blank_rule(features: Tensor, levels: Tensor, sizes: Sequence[int], blocks: S
 # %% ../../../nbs/api/geometry/repair/rule.ipynb #ab176f7c
 @dataclass(frozen=True)
 class Examples:
+    "Weighted rows to fit the rule to."
+
     x: Tensor  # standardized features
     levels: Tensor  # (n, concepts), with -1 for a missing label
     weights: Tensor

@@ -20,6 +20,8 @@ from .probing import closest_preprocessing
 # %% ../../../nbs/api/models/encoders/pretrained.ipynb #736f6520
 @dataclass(frozen=True)
 class Pretrained:
+    "A hub's network, with what is needed to feed it and to build it again."
+
     network: nn.Module
     recipe: dict[str, Any]
     preprocessing: Preprocessing

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ...errors import counted
 from ..style import Rows
 from ...workflows.audit.features.rounds import CLASSIFIERS
 
@@ -108,7 +109,7 @@ def collect_table(result: dict[str, Any], most: int | None = None) -> dict[str, 
     coverage = result["coverage"]
     cells = zip(coverage["collect_next"], coverage["collect_next_has"], coverage["collect_next_rows"])
     body = [[*map(label_text, cell.values()), f"{has:,}", f"{wanted:,}"] for cell, has, wanted in cells]
-    caption = f"Collect next: {sum(coverage['collect_next_rows']):,} rows in {len(body)} cell{'s' * (len(body) > 1)}"
+    caption = f"Collect next: {sum(coverage['collect_next_rows']):,} rows in {counted(len(body), 'cell')}"
     if most and len(body) > most:
         caption += f" (the first {most}; the report lists all)"
     return {caption: [[*result["levels"], "training rows", "rows to add"], *body[:most]]} if body else {}

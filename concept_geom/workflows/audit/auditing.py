@@ -19,7 +19,7 @@ from ...data.dataset import ConceptData
 from ...data.grid import Grid
 from ...data.reading import read_labeled
 from ...data.sources import ReadOptions
-from ...errors import InputError, listing, unknown
+from ...errors import InputError, counted, listing, unknown
 from ...models.concept_model import ConceptModel
 from ...progress import say
 from ...settings import Settings
@@ -165,7 +165,7 @@ def _data_notes(data: ConceptData, grid: Grid) -> list[str]:
     if left_out := len(data) - len(grid.rows):
         notes.append(f"Left out {left_out:,} rows that lack a label or are marked unused.")
     if data.skipped:
-        notes.append(f"Skipped {len(data.skipped):,} rows that couldn't be read: {listing(data.skipped, 20)}.")
+        notes.append(f"Skipped {counted(len(data.skipped), 'row')} that couldn't be read: {listing(data.skipped, 20)}.")
     return notes
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #c86e73cb

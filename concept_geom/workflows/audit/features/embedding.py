@@ -22,7 +22,7 @@ from ....data.grid import Grid, Roles, assign_roles
 from ....data.inputs.vectors import Vectors
 from ....data.sampling import sample_of
 from ....data.tables.table import Table, read_table
-from ....errors import InputError
+from ....errors import InputError, counted
 from ....models.concept_model import ConceptModel
 from ....models.encoders.depths import at_depths
 from ....models.encoders.features import cached_features
@@ -139,7 +139,7 @@ def _notes(found: Findings, per_value: int | None) -> list[str]:
         "cyclic": f"all but {per_value} per value of {pair}",
         "listed": "those that you listed",
         "split": "those that only the scored rows have",
-        "random": f"each combination of {pair} that could be spared, in turn, over {rounds} round{'s' * (rounds > 1)}",
+        "random": f"each combination of {pair} that could be spared, in turn, over {counted(rounds, 'round')}",
     }[roles.how]
     notes = [f"Held out {roles.unseen.sum():,} of the table's {len(grid.cells):,} cells: {how}."]
     if rounds > len(roles.rounds):
