@@ -29,7 +29,7 @@ tutorials: $(VENV)/.installed-dev
 	$(VENV)/bin/python scripts/run_notebooks.py nbs/tutorials/*.ipynb nbs/explanations/*.ipynb
 	$(VENV)/bin/nbdev-clean
 
-# nbdev prepares the notebooks in _proc, where the manual joins them.
+# The notebooks are prepared in _proc, where the manual joins them.
 docs: $(VENV)/.installed-dev
 	@command -v quarto >/dev/null || { echo "make docs needs Quarto: see https://quarto.org, or conda-forge." >&2; exit 1; }
 	rm -rf _proc _docs
@@ -62,5 +62,5 @@ $(VENV)/.installed: settings.ini | $(VENV)/bin/pip
 	touch $@
 
 $(VENV)/.installed-dev: settings.ini | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --quiet $(PIP_FLAGS) --editable '.[onnx,baselines,datasets,dev]'
+	$(VENV)/bin/pip install --quiet --editable '.[onnx,baselines,datasets,dev]'
 	touch $@ $(VENV)/.installed

@@ -30,14 +30,6 @@ def is_public(node: ast.FunctionDef | ast.ClassDef) -> bool:
     return any(not part.name.startswith("_") for part in [node, *members])
 
 
-def anchors(defined: list[ast.FunctionDef | ast.ClassDef]) -> list[str]:
-    """The places that nbdev's links lead to."""
-    classes = [node for node in defined if isinstance(node, ast.ClassDef)]
-    names = [node.name for node in defined]
-    names += [f"{node.name}.{method.name}" for node in classes for method in definitions(node.body)]
-    return list(dict.fromkeys(name.lower() for name in names))
-
-
 def source_cells(cell: NbCell) -> list[NbCell]:
     """An exported cell in a fold, which starts closed for imports and private helpers."""
     statements = ast.parse(cell.source).body
@@ -47,11 +39,13 @@ def source_cells(cell: NbCell) -> list[NbCell]:
     summary = ", ".join(f"<code>{name}</code>" for name in names) or "Imports"
     fold = f'#| code-fold: {"show" if shown else "true"}\n#| code-summary: "{summary}"\n#| classes: exported\n'
     cell.source, cell.directives_ = fold + cell.source, {}
-    targets = "".join(f'<a id="{anchor}"></a>' for anchor in anchors(defined))
+    targets = "".join(f'<a id="{node.name}"></a>' for node in defined)
     return [mk_cell(f"```{{=html}}\n{targets}\n```", "markdown"), cell] if targets else [cell]
 
 
 class ShowSource(Processor):
+    """Folds the exported cells, and lists the module's public names under the title."""
+
     def begin(self) -> None:
         cells, module, public = [], None, []
         for cell in self.nb.cells:
@@ -62,7 +56,7 @@ class ShowSource(Processor):
             else:
                 cells.append(cell)
         if public:
-            links = ", ".join(f"[`{name}`](#{name.lower()})" for name in public)
+            links = ", ".join(f"[`{name}`](#{name})" for name in public)
             cells.insert(1, mk_cell(f"::: {{.module}}\n`concept_geom.{module}` defines {links}.\n:::", "markdown"))
         self.nb.cells = cells
 
@@ -71,7 +65,6 @@ STEPS = [
     FrontmatterProc,
     processors.populate_language,
     processors.strip_ansi,
-    processors.add_links,
     ShowSource,
     processors.rm_export,
     processors.hide_,

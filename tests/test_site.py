@@ -2,9 +2,12 @@
 
 import json
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
+
+from nbformat import v4
 
 ROOT = Path(__file__).parents[1]
 
@@ -63,3 +66,22 @@ def test_each_folder_has_a_first_page_and_few_notebooks():
     for folder in folders:
         assert "import" in (folder / "index.ipynb").read_text("utf-8"), folder
         assert len(set(folder.glob("*.ipynb")) - {folder / "index.ipynb"}) <= 12, folder
+
+
+def test_the_site_shows_exported_source_and_drops_hidden_cells(tmp_path):
+    prepare = runpy.run_path(ROOT / "scripts/prepare_site.py")["prepare"]
+    sources = ["#| default_exp toy", "#| export\nimport os", "#| export\ndef _helper(): ...", "#| hide\nsecret = 1"]
+    sources += ["#| export\ndef shown(): ...", "#| exports\ndef _taught(): ...", "shown()"]
+    cells = [v4.new_markdown_cell("# Toy"), *map(v4.new_code_cell, sources)]
+    (path := tmp_path / "toy.ipynb").write_text(v4.writes(v4.new_notebook(cells=cells)))
+    prepare(path)
+    cells = v4.reads(path.read_text()).cells
+    code = [cell.source.splitlines() for cell in cells if cell.cell_type == "code"]
+    assert {lines[-1]: lines[0].removeprefix("#| code-fold: ") for lines in code} == {
+        "import os": "true",
+        "def _helper(): ...": "true",
+        "def shown(): ...": "show",
+        "def _taught(): ...": "show",
+        "shown()": "shown()",
+    }
+    assert "`concept_geom.toy` defines [`shown`](#shown)." in cells[1].source
