@@ -119,7 +119,8 @@ def test_a_frozen_encoder_runs_once_and_stays_as_it_was(photos, tmp_path):
     assert cg.load(tmp_path, encoder=Tokens()).evaluate(data)["concepts"]["color"]["accuracy"] > 0.9
 
 
-def test_a_torch_dataset_keeps_its_transforms_and_the_refresh_avoids_them(three_kinds):
+def test_a_torch_dataset_keeps_its_transforms_and_the_refresh_avoids_them(three_kinds, monkeypatch):
+    monkeypatch.setenv("CONCEPT_GEOM_WORKERS", "0")  # a worker's draws would not be counted here
     labels, vectors = three_kinds
     draws = []
 

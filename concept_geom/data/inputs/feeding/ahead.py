@@ -112,6 +112,8 @@ _WORTH_FORKING = 0.5  # seconds of reading: several times what starting costs
 
 
 def _workers_that_pay(source: _SeededBatches) -> int:
+    if not _worker_count(batch_bytes=0):
+        return 0
     few = source.batches[0][: max(1, len(source.batches[0]) // _TRIAL_SHARE)]
     start = time.perf_counter()
     trial = _SeededBatches(source.reader, [few], source.key)[0]
