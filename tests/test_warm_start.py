@@ -76,6 +76,13 @@ def test_it_can_be_extended(model, photos, images, strategy):
     assert (grown.predict(images).color == model.predict(images).color).mean() > 0.8
 
 
+@pytest.mark.parametrize(("size", "expected"), [(16, None), (32, torch.bfloat16)])
+def test_a_map_of_one_column_trains_in_float32(data, options, monkeypatch, size, expected):
+    monkeypatch.setattr("concept_geom.training.plan.half_precision", lambda device: torch.bfloat16)
+    settings = options | {"size": size, "precision": "auto", "warm_start": False}
+    assert cg.concept_learner(data, **settings).model.compute_type == expected
+
+
 def test_a_stalled_run_skips_ahead_and_resumes_there(data, options, images, tmp_path, monkeypatch, blank_plots):
     monkeypatch.setattr(schedule, "stalled", lambda history, epochs: len(history) >= 2)
     options = options | {"epoch_rows": 32}

@@ -8,6 +8,7 @@ __all__ = ['method_of', 'width_for', 'Plan', 'check_settings', 'make_plan']
 # %% ../../nbs/api/training/plan.ipynb #cdb804df
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -23,7 +24,7 @@ from ..data.holdout import hold_out
 from ..data.inputs.adapters import Items
 from ..data.sampling import seeded
 from ..errors import InputError, Problems, counted, unknown
-from ..models.devices import half_precision, pick_device
+from ..models.devices import half_precision, pick_device, safe_in_bfloat16
 from ..models.encoders.encoder import Encoder, make_encoder
 from ..models.encoders.networks import open_residuals
 from ..models.finishing import Labels, check_trainable
@@ -63,10 +64,13 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     left_open: frozenset[str] = frozenset()  # the settings that the user didn't give
 
-    @property
+    @cached_property
     def half(self) -> torch.dtype | None:
         "The type to compute the encoder in, if not float32. A head is too small to gain."
         half = half_precision(self.device) if self.settings.precision == "auto" and not self.has_head else None
+        if half and self.device.type == "cpu":
+            with self.encoder.trying():
+                return half if safe_in_bfloat16(self.encoder, self.encoder.example()) else None
         # float16 needs scaled gradients, which would mislead a method that weighs them.
         return None if half == torch.float16 and self.method.own_gradients else half
 

@@ -15,7 +15,7 @@ from ...data.augment import augment, on_device, parse_transforms
 from ...data.inputs.base import chunks
 from ...data.inputs.cache import cached, digest
 from ...data.sampling import seeded
-from ...models.devices import evaluating, half_precision
+from ...models.devices import evaluating, half_precision, safe_in_bfloat16
 from ...models.encoders.networks import small_cnn
 from ...models.finishing import Labels
 from ...progress import track
@@ -71,8 +71,9 @@ class _TrialNetwork(nn.Module):
 
     def __init__(self, feed: Feed, sizes: list[int], half: bool) -> None:
         super().__init__()
-        self.feed, self.sizes, self.in_bfloat16 = feed, sizes, half
-        self.cnn = small_cnn(list(small_images(feed, np.arange(1)).shape[1:]), sum(sizes))
+        example = small_images(feed, np.arange(1))
+        self.feed, self.sizes, self.cnn = feed, sizes, small_cnn(list(example.shape[1:]), sum(sizes))
+        self.in_bfloat16 = half and safe_in_bfloat16(self.cnn, example)
         self.to(feed.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, rows: np.ndarray, names: tuple[str, ...]) -> tuple[Tensor, ...]:
