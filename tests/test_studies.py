@@ -51,7 +51,7 @@ def test_a_small_run_learns_under_the_authors_recipe(monkeypatch):
     monkeypatch.setitem(EXPERIMENTS, "shapenet", replace(EXPERIMENTS["shapenet"], small=(easy,)))
     (run,) = cg.reproduce("shapenet", only="set 2, expansion", rows=1500, size=10, epochs=3, seeds=[0]).runs
     scores = run["scores"]
-    assert min(scores["accuracy_whole.color"], scores["accuracy.color"]) > 0.8  # guessing gets 0.2
+    assert scores["accuracy_whole.color"] >= scores["accuracy.color"] > 0.8  # guessing gets 0.2
     assert scores["mae_whole.x"] < 0.04  # a constant answer's is 0.07
 
 
