@@ -186,7 +186,7 @@ def describe_faults(inputs: Inputs, table: Table | None = None) -> dict[int, str
     "A line for each row that can't be used."
     lines = {}
     for row, fault in inputs.faults().items():
-        place, name = table.where(row) if table else "", inputs.names[row] if inputs.names else ""
+        place, name = table.where(row) if table else "", inputs.name_of(row)
         lines[row] = ": ".join(filter(None, [place, name, fault] if place or name else [f"row {row}", fault]))
     return lines
 

@@ -77,6 +77,10 @@ class Inputs(ABC):
     @abstractmethod
     def _reader(self, preprocessing: Preprocessing, keep: bool) -> Reader: ...
 
+    def name_of(self, row: int) -> str:
+        "What a message calls the row, if it has a name."
+        return self.names[row] if self.names else ""
+
     def faults(self) -> dict[int, str]:
         "What is wrong with each row that can't be used."
         return {}

@@ -67,7 +67,7 @@ def _check_all(images: "Images") -> list[Checked | str]:
 # %% ../../../nbs/api/data/inputs/images.ipynb #ad67c3a5
 def _refuse(images: "Images", faults: dict[int, str]) -> None:
     if faults:
-        lines = [f"{images.names[row] if images.names else f'image {row}'}: {faults[row]}" for row in sorted(faults)]
+        lines = [f"{images.name_of(row) or f'image {row}'}: {faults[row]}" for row in sorted(faults)]
         raise InputError(bullets("Some images can't be read. Replace them, or leave them out:", lines))
 
 # %% ../../../nbs/api/data/inputs/images.ipynb #0dc817ce
@@ -119,6 +119,10 @@ class Images(Inputs):
 
     def source(self, row: int) -> Any:
         return self.sources[int(self.rows[row])]
+
+    def name_of(self, row: int) -> str:
+        source = self.source(row)
+        return super().name_of(row) or (str(source) if isinstance(source, str | os.PathLike) else "")
 
     def picture(self, row: int, draft: tuple[int, int] | None = None) -> Image.Image:
         image = self.source(row)
