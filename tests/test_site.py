@@ -18,6 +18,17 @@ def test_a_title_cell_holds_nothing_that_the_site_would_drop():
     assert titles and not [path for path, text in titles.items() if not re.fullmatch(r"# .*(\n\n> .*)?", text)]
 
 
+def test_an_exported_cell_holds_one_function_or_class():
+    definitions = {
+        (path, place): re.findall(r"(?m)^(?:def|class) (\w+)", source)
+        for path in ROOT.glob("nbs/api/**/*.ipynb")
+        if ".ipynb_checkpoints" not in path.parts
+        for place, cell in enumerate(json.loads(path.read_bytes())["cells"])
+        if (source := "".join(cell["source"])).startswith("#| export")
+    }
+    assert definitions and not {cell: names for cell, names in definitions.items() if len(names) > 1}
+
+
 def prose(path):
     text = path.read_text("utf-8")
     if path.suffix == ".ipynb":

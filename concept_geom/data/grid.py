@@ -77,7 +77,7 @@ class Round:
     seen: np.ndarray  # the classifiers are built from these
     unseen: np.ndarray  # and scored on these, which no earlier round has scored as unseen
 
-
+# %% ../../nbs/api/data/grid.ipynb #50298b35
 @dataclass(frozen=True)
 class Roles:
     "The rounds of an audit, and masks over a grid's rows."

@@ -33,7 +33,7 @@ def _pieces(path: Path) -> Iterator[np.ndarray]:
         while content := file.read(4096 * math.prod(shape[1:]) * dtype.itemsize):
             yield (np.frombuffer(content, dtype).reshape(-1, *shape[1:]) > 0) * np.uint8(255)
 
-
+# %% ../../../nbs/api/data/named/dsprites.ipynb #e8779806
 def dsprites(request: Request) -> tuple[pd.DataFrame, Images]:
     path = _LAYOUT.find(request.root, "dsprites*.npz", "*.npz")[0]
     with _LAYOUT.reading(path), np.load(path, allow_pickle=False) as arrays:

@@ -34,7 +34,7 @@ def _participant(path: Path) -> pd.DataFrame:
     folder = "Image" if normalized else path.parent.name
     return frame.assign(participant=path.stem, image=f"{folder}/" + fields[0].str.replace("\\", "/"))
 
-
+# %% ../../../nbs/api/data/named/mpiigaze.ipynb #49f28d21
 def mpiigaze(request: Request) -> tuple[pd.DataFrame, Images]:
     paths = _LAYOUT.find(request.root, "p[0-9][0-9]/p[0-9][0-9].txt", "Label/p[0-9][0-9].label")
     return request.with_files(pd.concat(map(_participant, paths), ignore_index=True), paths[0].parents[1])

@@ -34,15 +34,15 @@ class Sheet:
     separator: str = ""
     notes: list[str] = field(default_factory=list)
 
-
+# %% ../../../nbs/api/data/tables/dialects.ipynb #6bc7d55e
 def _filled(row: Row) -> int:
     return sum(cell is not None for cell in row[1])
 
-
+# %% ../../../nbs/api/data/tables/dialects.ipynb #9fe78020
 def _matches(row: Row, expected: Collection[str]) -> int:
     return len({label_key(cell) for cell in row[1]} & {label_key(name) for name in expected})
 
-
+# %% ../../../nbs/api/data/tables/dialects.ipynb #b2598268
 def _header_place(rows: list[Row], expected: Collection[str]) -> int:
     "The first row with the most expected names, among those about as full as the table."
     top = rows[:100]
@@ -50,7 +50,7 @@ def _header_place(rows: list[Row], expected: Collection[str]) -> int:
     full = [place for place, row in enumerate(top) if _filled(row) >= max(min(usual, 2), usual * 0.6)]
     return max(full, key=lambda place: _matches(top[place], expected))
 
-
+# %% ../../../nbs/api/data/tables/dialects.ipynb #6c99a65d
 def _from_header(rows: list[Row], expected: Collection[str], path: Path, separator: str, notes: list[str]) -> Sheet:
     if not rows:
         raise InputError(f"{path} is empty. A table needs a header, and a row per image.")
@@ -80,11 +80,11 @@ def decode_text(content: bytes, path: Path, encoding: str | None = None) -> tupl
         return text, [f"Read as Windows-1252, since it isn't UTF-8. If {shown} looks wrong, pass --encoding."]
     return text, []
 
-
+# %% ../../../nbs/api/data/tables/dialects.ipynb #8b2ae75e
 def _merit(match: CharsetMatch) -> tuple[bool, int]:
     return "\x00" not in str(match).rstrip("\x00"), -len(str(match))
 
-
+# %% ../../../nbs/api/data/tables/dialects.ipynb #403394a1
 def _garbled(match: CharsetMatch, content: bytes) -> bool:
     "A reading that loses the lines, or spoils UTF-8 accents, is of another encoding or of two. It is refused."
     lost_lines = bool(re.search(rb"[\r\n]", content)) and not re.search(r"[\r\n]", str(match))
@@ -107,7 +107,7 @@ def _split_rows(text: str, separator: str, strict: bool, skipped: int = 0) -> It
         if strict:
             raise InputError(f"row {number} has a quote that isn't closed or doubled ({error}).") from None
 
-
+# %% ../../../nbs/api/data/tables/dialects.ipynb #b567c9da
 def _separator_merit(text: str, separator: str, expected: Collection[str]) -> tuple[int, float, bool, int]:
     rows = list(islice(_split_rows(text[:1_000_000], separator, strict=False), 200))
     if not rows:
@@ -126,7 +126,7 @@ def _separator(text: str, expected: Collection[str]) -> str:
     more_names = merits[" "][0] > merits[best][0]
     return " " if merits[best][-1] <= 1 and (more_names or (numbers and not merits[best][0])) else best
 
-
+# %% ../../../nbs/api/data/tables/dialects.ipynb #cda40614
 def _with_titles(sheet: Sheet) -> Sheet:
     "CelebA's lists and R's `write.table` give no title to the first column, and lists of files often to none."
     (number, header), *body = sheet.rows
@@ -149,7 +149,7 @@ def _pieces(path: Path, size: int) -> Iterator[bytes]:
                 piece += more
             yield piece
 
-
+# %% ../../../nbs/api/data/tables/dialects.ipynb #f058ba53
 def text_pieces(path: Path, expected: Collection[str], encoding: str | None, size: int) -> Iterator[Sheet]:
     "Delimited text, about `size` bytes at a time; -1 reads it whole."
     first, lines = None, 0
@@ -171,7 +171,7 @@ def text_pieces(path: Path, expected: Collection[str], encoding: str | None, siz
             yield (first := _with_titles(_from_header(rows, expected, path, separator, notes)))
         lines += text.count("\n")
 
-
+# %% ../../../nbs/api/data/tables/dialects.ipynb #4a1e7f99
 def read_text(path: Path, expected: Collection[str] = (), encoding: str | None = None) -> Sheet:
     "Read delimited text. `expected` holds column names that help to find the header."
     return next(text_pieces(path, expected, encoding, size=-1))
@@ -191,7 +191,7 @@ def _shown(cell: Any, formula: Any) -> Any:
         return f"{int(value):0{len(cell.number_format)}d}"
     return value
 
-
+# %% ../../../nbs/api/data/tables/dialects.ipynb #09e8e271
 def _sheet_rows(values: Any, formulas: Any) -> list[Row]:
     grid = [list(map(_shown, *cells)) for cells in zip(values.iter_rows(), formulas.iter_rows())]
     for merged in values.merged_cells.ranges:
@@ -199,7 +199,7 @@ def _sheet_rows(values: Any, formulas: Any) -> list[Row]:
             cells[merged.min_col - 1] = grid[merged.min_row - 1][merged.min_col - 1]
     return [row for row in enumerate(grid, 1) if _filled(row)]
 
-
+# %% ../../../nbs/api/data/tables/dialects.ipynb #d8799210
 def read_workbook(path: Path, expected: Collection[str] = ()) -> Sheet:
     "Read the sheet that has the most expected names; of several, the longest."
     import openpyxl

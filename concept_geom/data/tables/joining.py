@@ -27,6 +27,10 @@ from .table import Table
 from ...errors import InputError, bullets, listing
 
 # %% ../../../nbs/api/data/tables/joining.ipynb #02f89832
+def _are_files(cells: Sequence[Any]) -> bool:
+    return all(isinstance(cell, str) and has_image_suffix(cell) for cell in list(cells[:5]))
+
+# %% ../../../nbs/api/data/tables/joining.ipynb #4e4f8bd1
 def name_columns(table: Table, labels: Collection[str] = (), id_column: str | None = None) -> dict[str, list[Any]]:
     "The columns that could name a table's rows, by title. `labels` are columns known to be something else."
     found, others = {}, set(map(label_key, labels))
@@ -38,10 +42,6 @@ def name_columns(table: Table, labels: Collection[str] = (), id_column: str | No
     if table.shuffled_index is not None:
         found[""] = table.shuffled_index[table.frame.index].tolist()
     return found
-
-
-def _are_files(cells: Sequence[Any]) -> bool:
-    return all(isinstance(cell, str) and has_image_suffix(cell) for cell in list(cells[:5]))
 
 # %% ../../../nbs/api/data/tables/joining.ipynb #22a80230
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Rows:
         "Another table's rows."
         return cls(what, len(table), name_columns(table, labels, id_column))
 
-
+# %% ../../../nbs/api/data/tables/joining.ipynb #c3b5b6a8
 @dataclass(frozen=True)
 class Join:
     "Which of the other rows belongs to each row of a table."
@@ -75,12 +75,12 @@ class _Pair:
     rows: np.ndarray
     merit: tuple[bool, ...]
 
-
+# %% ../../../nbs/api/data/tables/joining.ipynb #cbc19731
 def _same_title(ours: str, theirs: str) -> bool:
     unnamed = label_key(ours) in ("column 1", "unnamed: 0")
     return not unnamed and label_key(ours).removesuffix("s") == label_key(theirs).removesuffix("s")
 
-
+# %% ../../../nbs/api/data/tables/joining.ipynb #2d9313f8
 def _pairs(columns: Mapping[str, list[Any]], other: Rows, chosen: bool) -> list[_Pair]:
     pairs = []
     for title, names in other.names.items():
@@ -99,7 +99,7 @@ def _pairs(columns: Mapping[str, list[Any]], other: Rows, chosen: bool) -> list[
                 pairs.append(_Pair(column, rows, (share > 0.5, not counts, real_names, same, share == 1)))
     return pairs
 
-
+# %% ../../../nbs/api/data/tables/joining.ipynb #58ff4734
 def _best(pairs: list[_Pair], other: Rows) -> _Pair:
     best = max(pairs, key=lambda pair: pair.merit)
     if rivals := [pair.column for pair in pairs if pair.merit == best.merit and (pair.rows != best.rows).any()]:
@@ -110,6 +110,12 @@ def _best(pairs: list[_Pair], other: Rows) -> _Pair:
     return best
 
 # %% ../../../nbs/api/data/tables/joining.ipynb #e58f9943
+def _in_order(title: str, cells: Sequence[Any]) -> bool:
+    "Whether these are row numbers, perhaps with gaps where rows were deleted."
+    numbers = pd.to_numeric(pd.Series(list(map(spelled, cells))), errors="coerce")
+    return is_counter(numbers) or (titled_as_row_number(title) and bool((numbers.diff()[1:] > 0).all()))
+
+# %% ../../../nbs/api/data/tables/joining.ipynb #8cd52446
 def _real_names(columns: Mapping[str, Sequence[Any]], files_only: bool = False) -> list[Any] | None:
     "The first list that surely names its rows."
     for title, cells in columns.items():
@@ -117,13 +123,7 @@ def _real_names(columns: Mapping[str, Sequence[Any]], files_only: bool = False) 
             return list(cells)
     return None
 
-
-def _in_order(title: str, cells: Sequence[Any]) -> bool:
-    "Whether these are row numbers, perhaps with gaps where rows were deleted."
-    numbers = pd.to_numeric(pd.Series(list(map(spelled, cells))), errors="coerce")
-    return is_counter(numbers) or (titled_as_row_number(title) and bool((numbers.diff()[1:] > 0).all()))
-
-
+# %% ../../../nbs/api/data/tables/joining.ipynb #1667731d
 def _refuse_position(table: Table, columns: Mapping[str, list[Any]], other: Rows) -> None:
     theirs = [list(names) for title, names in other.names.items() if not _in_order(title, names)]
     theirs = [list(names)] if (names := _real_names(other.names)) else theirs

@@ -24,17 +24,21 @@ from ...concepts import label_key
 IMAGE_SUFFIXES = frozenset(
     re.findall(r"\.\w+", ".jpg .jpeg .jfif .png .bmp .gif .tif .tiff .webp .avif .ppm .pgm .pbm .jp2")
 )
-_ROW_NUMBER = re.compile(r"|column 1|unnamed: 0|index|idx|indices|level_0|row|__index_level_0__|#")
-_ID_WORD = re.compile(r"(^|[\W_])(u{0,2}id|idx|index|indices|key|(file)?name|file|path|image|img)s?$")
 
 
 def has_image_suffix(name: Any) -> bool:
     return "." + str(name).strip().rpartition(".")[2].lower() in IMAGE_SUFFIXES and "." in str(name)
 
+# %% ../../../nbs/api/data/tables/names.ipynb #531b70bb
+_ROW_NUMBER = re.compile(r"|column 1|unnamed: 0|index|idx|indices|level_0|row|__index_level_0__|#")
+
 
 def titled_as_row_number(title: str) -> bool:
     "Whether this is what pandas, R or a spreadsheet calls its row numbers."
     return bool(_ROW_NUMBER.fullmatch(label_key(title)))
+
+# %% ../../../nbs/api/data/tables/names.ipynb #f0ba8cf2
+_ID_WORD = re.compile(r"(^|[\W_])(u{0,2}id|idx|index|indices|key|(file)?name|file|path|image|img)s?$")
 
 
 def titled_as_id(title: str) -> bool:
@@ -54,7 +58,7 @@ def spelled(cell: Any) -> str:
         cell = label_key(cell) if isinstance(cell, float | np.floating) else str(cell)
     return unicodedata.normalize("NFC", cell.strip().replace("\\", "/")).removeprefix("./")
 
-
+# %% ../../../nbs/api/data/tables/names.ipynb #e4362e6d
 def could_be_names(cells: Sequence[Any]) -> bool:
     "Whether most cells differ, and are neither fractions nor images."
     sample = list(islice(cells, 1000))
@@ -64,7 +68,7 @@ def could_be_names(cells: Sequence[Any]) -> bool:
     fractions = sum(bool(re.fullmatch(r"[+-]?\d*[.,]\d+(e[+-]?\d+)?", text, re.IGNORECASE)) for text in texts)
     return len(texts) - fractions > len(sample) / 2
 
-
+# %% ../../../nbs/api/data/tables/names.ipynb #91d95f43
 def is_counter(cells: Any) -> bool:
     "Whether each cell is one more than the one before."
     if len(cells) > 10 and not is_counter(list(islice(cells, 10))):
@@ -73,12 +77,12 @@ def is_counter(cells: Any) -> bool:
     return bool(np.isfinite(numbers).all() and (np.diff(numbers) == 1).all())
 
 # %% ../../../nbs/api/data/tables/names.ipynb #c2c29573
-_SEVERAL = -2  # in place of a row, for an ending that more than one path has
-
-
 def _endings(path: str) -> list[str]:
     "`a/b/c`, `b/c` and `c`."
     return [path, *(path[slash.end() :] for slash in re.finditer("/", path))]
+
+# %% ../../../nbs/api/data/tables/names.ipynb #4937e4e5
+_SEVERAL = -2  # in place of a row, for an ending that more than one path has
 
 
 def _by_ending(paths: list[str]) -> dict[str, int]:
@@ -91,11 +95,11 @@ def _by_ending(paths: list[str]) -> dict[str, int]:
         whole[path] = _SEVERAL if path in whole else row
     return rows | whole | {"": _SEVERAL}
 
-
+# %% ../../../nbs/api/data/tables/names.ipynb #b53d5336
 def _folders_above(folder: str) -> list[str]:
     return ["", *(folder[: slash.end()] for slash in re.finditer("/", folder[:-1]))] if folder else []
 
-
+# %% ../../../nbs/api/data/tables/names.ipynb #77bbf284
 def _found(wanted: list[str], paths: list[str], by_ending: dict[str, int]) -> np.ndarray:
     matches = {}  # for each name: its row, and the starts of both paths, which were ignored
     for name in set(wanted):
@@ -118,12 +122,12 @@ def _found(wanted: list[str], paths: list[str], by_ending: dict[str, int]) -> np
 def _without_suffix(name: str) -> str:
     return name.rpartition(".")[0] if has_image_suffix(name) else name
 
-
+# %% ../../../nbs/api/data/tables/names.ipynb #696f928e
 def _loosely(name: str) -> str:
     folder, slash, stem = _without_suffix(name).casefold().rpartition("/")
     return folder + slash + ((stem.lstrip("0") or "0") if stem.isdecimal() else stem)
 
-
+# %% ../../../nbs/api/data/tables/names.ipynb #5c105ee6
 class NameIndex:
     "A list of names, in which others can be looked up."
 
@@ -151,9 +155,12 @@ class NameIndex:
         best = np.full(len(wanted), -1)
         for form in (str, _without_suffix, _loosely):
             if form not in self._indexes:
-                self._indexes[form] = (paths := list(map(form, self.names))), _by_ending(paths)
+                paths = list(map(form, self.names))
+                self._indexes[form] = paths, _by_ending(paths)
             rows = _found(list(map(form, wanted)), *self._indexes[form])
-            if (best := rows if (rows >= 0).sum() > (best >= 0).sum() else best).min(initial=0) >= 0:
+            if (rows >= 0).sum() > (best >= 0).sum():
+                best = rows
+            if (best >= 0).all():
                 break
         return best
 

@@ -37,13 +37,19 @@ def images_below(folder: Path, depth: int | None = None, above: frozenset[Path] 
 
 # %% ../../../nbs/api/data/tables/patterns.ipynb #a4e9efd3
 FIELD = re.compile(r"\{([^{}/:]+)(?::([^{}/]*))?\}")
-_PART = re.compile(rf"{FIELD.pattern}|\*\*/|\*+|\?|\[[^\]/]+\]|.")
 
 
 def is_pattern(source: Any) -> bool:
     "Whether this is a path with `{name}` or `*` in it, and no file's real name."
     text = str(source) if isinstance(source, str | os.PathLike) else ""
     return bool(FIELD.search(text) or re.search(r"[*?]", text)) and not os.path.exists(text)
+
+# %% ../../../nbs/api/data/tables/patterns.ipynb #66f47a23
+def _class_member(member: re.Match[str]) -> str:
+    return member[0] if len(member[0]) == 3 and member[0][0] <= member[0][2] else re.escape(member[0])
+
+# %% ../../../nbs/api/data/tables/patterns.ipynb #ef7e64ee
+_PART = re.compile(rf"{FIELD.pattern}|\*\*/|\*+|\?|\[[^\]/]+\]|.")
 
 
 @dataclass(frozen=True)
@@ -90,17 +96,13 @@ class Pattern:
                 parts.append(wild.get(part[0], re.escape(part[0])))
         return re.compile("".join(parts))
 
-
-def _class_member(member: re.Match[str]) -> str:
-    return member[0] if len(member[0]) == 3 and member[0][0] <= member[0][2] else re.escape(member[0])
-
 # %% ../../../nbs/api/data/tables/patterns.ipynb #f77d416d
 def _parts(expression: re.Pattern[str], path: str) -> tuple[str, ...] | None:
     name = spelled(path)
     found = expression.fullmatch(name.rpartition(".")[0]) or expression.fullmatch(name)
     return found.groups() if found else None
 
-
+# %% ../../../nbs/api/data/tables/patterns.ipynb #ad6cfe5c
 def pattern_table(source: Any) -> Table:
     "A row for each image that fits: its path, and a column for each `{name}`."
     pattern = Pattern.parse(source)
@@ -133,7 +135,7 @@ def _suggested_part(values: list[str], examples: dict[str, list[str]], many: int
     examples[name] = distinct
     return f"{{{name}}}"
 
-
+# %% ../../../nbs/api/data/tables/patterns.ipynb #60582125
 def folder_advice(folder: Any) -> str:
     "What to give in a bare folder's place."
     if not (root := Path(folder).expanduser()).is_dir():

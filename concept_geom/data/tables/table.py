@@ -222,7 +222,7 @@ def _escaped(cell: Any) -> Any:
     risky = isinstance(cell, str) and _FORMULA.match(cell) and not re.fullmatch(r"[+-]\d+(\.\d+)?", cell)
     return "'" + cell if risky else cell
 
-
+# %% ../../../nbs/api/data/tables/table.ipynb #1b519267
 def _unescaped(cell: Any) -> Any:
     return cell[1:] if isinstance(cell, str) and cell[0] == "'" and _FORMULA.match(cell) else cell
 

@@ -41,7 +41,7 @@ def cell_mass(levels: Tensor, weights: Tensor, sizes: Sequence[int]) -> Tensor:
 def _joint(energies: Tensor, log_table: Tensor) -> Joint:
     return Joint(energies.double().split(list(log_table.shape), 1), log_table)
 
-
+# %% ../../../nbs/api/geometry/repair/crm.ipynb #308875a4
 def _row_losses(energies: Tensor, levels: Tensor, mass: Tensor, offsets: Tensor) -> Tensor:
     first_columns = torch.tensor([0, *mass.shape[:-1]]).cumsum(0)  # of each concept, among the energies
     true_logits = energies.gather(1, levels + first_columns).sum(1) + offsets[tuple(levels.T)]
@@ -77,7 +77,7 @@ def _minimize(loss: Callable[[], float], parameters: list[Tensor]) -> None:
     )
     optimizer.step(loss)
 
-
+# %% ../../../nbs/api/geometry/repair/crm.ipynb #91dc7b44
 def _backward(term: Tensor) -> float:
     "Add a term's gradient, and give its value."
     term.backward()

@@ -54,7 +54,7 @@ def _entropy(values: Tensor) -> float:
     shares = values.unique(return_counts=True)[1] / len(values)
     return torch.special.entr(shares).sum().item()
 
-
+# %% ../../../nbs/api/geometry/repair/joint.ipynb #1956830a
 def _mutual_information(pairs: Tensor) -> float:
     first, second = pairs[(pairs >= 0).all(1)].T  # -1 is a missing label
     return _entropy(first) + _entropy(second) - _entropy(first * 2**31 + second)

@@ -44,7 +44,8 @@ class RepairRule(nn.Module):
 
     def __init__(self, blocks: Sequence[int], sizes: Sequence[int], families: Sequence[Sequence[int]]) -> None:
         super().__init__()
-        self.blocks, self.sizes, self.families = list(blocks), list(sizes), [list(family) for family in families]
+        self.blocks, self.sizes = list(blocks), list(sizes)
+        self.families = [list(family) for family in families]
         self.register_buffer("mean", torch.zeros(sum(blocks)))
         self.register_buffer("scale", torch.ones(sum(blocks)))
         self.register_buffer("shares", torch.ones(len(sizes), len(blocks)))

@@ -60,7 +60,6 @@ class DeepEncoder(Encoder):
         return torch.cat([output, *(block for name in layers for block in pooled[name])], 1)
 
 # %% ../../../nbs/api/models/encoders/depths.ipynb #c57ce26b
-_DEPTHS = 4
 _TRIAL_ROWS = 3  # a layer whose first axis has another length holds windows, or puts the batch elsewhere
 
 
@@ -72,6 +71,9 @@ def _parts(network: nn.Module, name: str, shapes: dict[str, torch.Size]) -> list
         if next(module.parameters(), None) is not None:
             found += [path] if path in shapes else _parts(network, path, shapes)
     return found
+
+# %% ../../../nbs/api/models/encoders/depths.ipynb #79f70796
+_DEPTHS = 4
 
 
 def _stages(network: nn.Module, shapes: dict[str, torch.Size]) -> list[str]:

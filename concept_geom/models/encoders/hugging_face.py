@@ -76,7 +76,7 @@ def _model_class(config: Any, pooler: bool = True) -> tuple[Any, dict[str, Any]]
     options = {"add_pooling_layer": False} if config.model_type in ("vit", "deit") or not pooler else {}
     return found[0] if isinstance(found, tuple) else found, options
 
-
+# %% ../../../nbs/api/models/encoders/hugging_face.ipynb #e4747bfe
 def _load(name: str, config: Any, pooler: bool = True) -> tuple[Any, bool]:
     model_class, options = _model_class(config, pooler)
     model, found = model_class.from_pretrained(name, config=config, output_loading_info=True, **options)
@@ -98,7 +98,7 @@ def _resizings(processor: Any, shape: tuple[int, ...]) -> list[Preprocessing]:
     ]
     return [Preprocessing("images", shape, way, fraction, method, centering="floor") for way, fraction in ways]
 
-
+# %% ../../../nbs/api/models/encoders/hugging_face.ipynb #cefb24cd
 def _fixed_preprocessing(name: str, processor: Any, size: int | None) -> tuple[Preprocessing, bool]:
     def process(image: Image.Image) -> np.ndarray:
         return processor(image, return_tensors="pt")["pixel_values"][0].numpy()
@@ -154,7 +154,7 @@ def _inert(config: Any) -> Any:
         return config
     return {key: _inert(value) for key, value in config.items() if not any(word in key for word in _RISKY)}
 
-
+# %% ../../../nbs/api/models/encoders/hugging_face.ipynb #cb9a0d2a
 def build_hf(config: dict[str, Any], pooler: bool = True, tokens: str = "first", blue_first: bool = False) -> nn.Module:
     "A recipe's network. The defaults are what a recipe without these entries meant."
     parsed = _transformers().AutoConfig.for_model(**_inert(config))

@@ -28,7 +28,7 @@ class Pretrained:
     any_size: bool  # whether it is at home at other image sizes
     flexible: bool = False  # whether its own processor gives each image a shape of its own
 
-
+# %% ../../../nbs/api/models/encoders/pretrained.ipynb #e9969ab9
 def unavailable(name: str, error: Exception) -> InputError:
     reason = str(error).strip().partition("\n")[0][:200]
     return InputError(

@@ -28,7 +28,7 @@ def _middle(processor: Processor, color: str) -> np.ndarray:
     values = processor(Image.new("RGB", (64, 64), color))
     return values[:, values.shape[1] // 2, values.shape[2] // 2].astype(float)
 
-
+# %% ../../../nbs/api/models/encoders/probing.ipynb #3724c2fe
 def measured_colors(processor: Processor) -> tuple[tuple[float, ...], tuple[float, ...], bool]:
     "The mean and deviation that it normalizes red, green and blue by, and whether it puts blue first."
     black, white, red = (_middle(processor, color) for color in ("black", "white", "red"))
@@ -38,14 +38,14 @@ def measured_colors(processor: Processor) -> tuple[tuple[float, ...], tuple[floa
     return mean, std, order == -1
 
 # %% ../../../nbs/api/models/encoders/probing.ipynb #1f5d46c4
-_TOLERANCE = 1.0  # mean difference in 255ths: two libraries' resampling stays below it, a shift by a pixel doesn't
-
-
 def _difference(preprocessing: Preprocessing, theirs: np.ndarray) -> float:
     if theirs.shape != preprocessing.shape:
         return np.inf
     restored = 255 * (theirs.transpose(1, 2, 0) * preprocessing.std + preprocessing.mean)
     return float(abs(restored - load_pixels(probe_image(), preprocessing)).mean())
+
+# %% ../../../nbs/api/models/encoders/probing.ipynb #5561c515
+_TOLERANCE = 1.0  # mean difference in 255ths: two libraries' resampling stays below it, a shift by a pixel doesn't
 
 
 def closest_preprocessing(

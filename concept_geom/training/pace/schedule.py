@@ -18,13 +18,13 @@ from ...progress import say
 from ..refresh import in_lr_find
 
 # %% ../../../nbs/api/training/pace/schedule.ipynb #422a8b2c
-_LOSS_GAIN = 0.01
-History = Sequence[Mapping[str, Any]]  # a row of scores for each epoch
-
-
 def _errors(row: Mapping[str, Any]) -> dict[str, float]:
     signs = {name: -1 if name.endswith("_accuracy") else 1 for name in row if name.endswith(("_accuracy", "_mae"))}
     return {name: sign * row[name] for name, sign in signs.items() if row[name] is not None}
+
+# %% ../../../nbs/api/training/pace/schedule.ipynb #bab5cc61
+_LOSS_GAIN = 0.01
+History = Sequence[Mapping[str, Any]]  # a row of scores for each epoch
 
 
 def _improves(row: Mapping[str, Any], earlier: History) -> bool:

@@ -64,7 +64,7 @@ def units_of(grid: Grid, positions: np.ndarray, groups: np.ndarray | None, by_ce
 def _named(labels: list[Label], levels: np.ndarray) -> np.ndarray:
     return np.array([*labels, None], object)[levels]
 
-
+# %% ../../../nbs/api/workflows/audit/answers.ipynb #8e725de8
 def cell_table(answers: Answers, training: np.ndarray) -> pd.DataFrame:
     "Each cell's labels, its rows, and its accuracy: over all concepts, and in each."
     grid, places = answers.grid, answers.grid.places[answers.positions]

@@ -57,7 +57,7 @@ def named_groups(grid: Grid, cells: np.ndarray) -> list[dict[str, list[Label]]]:
     groups = separate_groups(cells, grid.sizes)
     return [{side.name: [side.values[n] for n in own] for side, own in zip(grid.levels, group)} for group in groups]
 
-
+# %% ../../../nbs/api/workflows/audit/collecting.ipynb #048dbe54
 def why_unidentifiable(grid: Grid, counts: np.ndarray, excluded: np.ndarray | None = None) -> str:
     "Name the separate groups, and the cells that would join them."
     cells = grid.cells[counts > 0]

@@ -23,9 +23,10 @@ def _crossed(first: np.ndarray, second: np.ndarray, counts: np.ndarray, shape: t
     used = counts > 0
     return sparse.coo_array((counts[used].astype(float), (first[used], second[used])), shape).tocsr()
 
-
+# %% ../../../nbs/api/workflows/audit/dependence.ipynb #72ef7ad1
 def cramers_v(table: sparse.csr_array) -> float:
-    cells, down, across, rows = table.tocoo(), table.sum(1), table.sum(0), table.sum()
+    cells, rows = table.tocoo(), table.sum()
+    down, across = table.sum(1), table.sum(0)
     free = np.array([np.count_nonzero(down), np.count_nonzero(across)]) - 1
     if rows < 2 or (room := (free - free**2 / (rows - 1)).min()) <= 0:
         return 0.0
@@ -33,13 +34,13 @@ def cramers_v(table: sparse.csr_array) -> float:
     return math.sqrt(np.clip((phi_squared - free.prod() / (rows - 1)) / room, 0, 1))
 
 # %% ../../../nbs/api/workflows/audit/dependence.ipynb #350215bf
-_STRENGTHS = {"strong": 0.5, "moderate": 0.3, "weak": 0.1, "none": 0.0}  # Cohen's customary thresholds
-
-
 def _guess(table: sparse.csr_array, name: str, given: str) -> dict[str, Any]:
     "Guessing the table's first concept from its second."
     right, without = table.max(0).sum() / table.sum(), table.sum(1).max() / table.sum()
     return {"concept": name, "from": given, "accuracy": float(right), "without": float(without)}
+
+# %% ../../../nbs/api/workflows/audit/dependence.ipynb #ed043e5e
+_STRENGTHS = {"strong": 0.5, "moderate": 0.3, "weak": 0.1, "none": 0.0}  # Cohen's customary thresholds
 
 
 def dependence(grid: Grid, training: np.ndarray) -> list[dict[str, Any]]:
@@ -114,7 +115,7 @@ def _shortcut_by(answers: Answers, k: int, other: int, counts: np.ndarray) -> di
         }
     return found
 
-
+# %% ../../../nbs/api/workflows/audit/dependence.ipynb #1b8d8fa4
 def shortcut(answers: Answers, k: int, training: np.ndarray) -> dict[str, Any] | None:
     "The other concept that best explains the mistakes in concept `k`; None without mistakes."
     counts = answers.grid.count(training)

@@ -110,6 +110,11 @@ def cross_validate(problem: Problem, seed: int = 0, groups: np.ndarray | None = 
     return total
 
 # %% ../../../nbs/api/workflows/repair/checking.ipynb #68500c04
+def _centered(pool: OrthogonalPooling, held: HeldOut) -> Sequence[Tensor]:
+    z = torch.cat(held.z, 1)
+    return (z - pool.mean[: z.shape[1]]).split(list(pool.dims.values()), 1)
+
+# %% ../../../nbs/api/workflows/repair/checking.ipynb #665b7c6f
 def calibrate(
     problem: Problem, pool: OrthogonalPooling, decoders: Mapping[str, Decoder], held: HeldOut | None
 ) -> tuple[dict[str, Decoder], dict[str, list[float]]]:
@@ -121,29 +126,7 @@ def calibrate(
             usual[concept.name] = usual_familiarity(decoders[concept.name], z[held.levels[:, place] >= 0])
     return tuned, usual
 
-
-def _centered(pool: OrthogonalPooling, held: HeldOut) -> Sequence[Tensor]:
-    z = torch.cat(held.z, 1)
-    return (z - pool.mean[: z.shape[1]]).split(list(pool.dims.values()), 1)
-
 # %% ../../../nbs/api/workflows/repair/checking.ipynb #3ca6fb45
-_FEWEST_TEST_ROWS = 20
-
-
-def compare(
-    problem: Problem, pool: OrthogonalPooling, decoders: Mapping[str, Decoder], witnesses: Mapping[str, HeldOut | None]
-) -> dict[str, Any]:
-    "For seen and unseen cells: the first witness that has enough rows there, and its scores. None if there is none."
-    result: dict[str, Any] = {}
-    for part in ("seen", "unseen"):
-        able = [(name, held) for name, held in witnesses.items() if held and held.part(part).any()]
-        name, held = next(
-            (w for w in able if w[1].part(part).sum() >= _FEWEST_TEST_ROWS), able[-1] if able else ("", None)
-        )
-        result[part] = held and {"source": name, **_scores(problem, pool, decoders, held, held.part(part))}
-    return result
-
-
 def _scores(
     problem: Problem, pool: OrthogonalPooling, decoders: Mapping[str, Decoder], held: HeldOut, rows: Tensor
 ) -> dict[str, Any]:
@@ -159,3 +142,22 @@ def _scores(
             found["blind"] = blind_error(concept, problem.codes[problem.rows.given[:, place], place])
         scores[concept.name] = {"score": "accuracy" if concept.categorical else "mae", **found}
     return {"rows": int(rows.sum()), "cells": int(cells.max() + 1), "concepts": scores}
+
+# %% ../../../nbs/api/workflows/repair/checking.ipynb #da9db8cb
+_FEWEST_TEST_ROWS = 20
+
+
+def compare(
+    problem: Problem, pool: OrthogonalPooling, decoders: Mapping[str, Decoder], witnesses: Mapping[str, HeldOut | None]
+) -> dict[str, Any]:
+    "For seen and unseen cells: the first witness that has enough rows there, and its scores. None if there is none."
+    result: dict[str, Any] = {}
+    for part in ("seen", "unseen"):
+        able = [(name, held) for name, held in witnesses.items() if held and held.part(part).any()]
+        if not able:
+            result[part] = None
+            continue
+        ample = [(name, held) for name, held in able if held.part(part).sum() >= _FEWEST_TEST_ROWS]
+        name, held = ample[0] if ample else able[-1]
+        result[part] = {"source": name, **_scores(problem, pool, decoders, held, held.part(part))}
+    return result

@@ -131,7 +131,7 @@ def centered_pool(head: RepairHead, z: dict[str, Tensor]) -> OrthogonalPooling:
     pool.mean[: sum(dims.values())] = torch.cat([own.mean(0) for own in z.values()])
     return pool
 
-
+# %% ../../../nbs/api/workflows/repair/fitting.ipynb #0ce3660e
 def readout(problem: Problem, head: RepairHead) -> tuple[OrthogonalPooling, dict[str, Decoder]]:
     "The axes and the decoders of a head, before calibration."
     z, decoders = {}, {}

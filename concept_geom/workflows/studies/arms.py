@@ -59,7 +59,9 @@ def _whitened(features: Tensor, fitted: np.ndarray) -> Tensor:
 # %% ../../../nbs/api/workflows/studies/arms.ipynb #70916a70
 def _whole_feature_scores(model: ConceptModel, data: ConceptData) -> dict[str, float]:
     "The test scores of linear decoders on the whole feature, fitted on training rows."
-    concepts, train, test, scores = data.trained_concepts(), data.rows("train"), data.rows("test"), dict[str, float]()
+    concepts = data.trained_concepts()
+    train, test = data.rows("train"), data.rows("test")
+    scores: dict[str, float] = {}
     codes = data.codes_for(concepts).T
     samples = [
         train[class_sample(own[train] * c.categorical, _DECODER_ROWS)] for c, own in zip(concepts.values(), codes)

@@ -31,7 +31,7 @@ _KNOWN = _PREDICTED | _SCORED | _NEUTRAL
 def _words(title: str) -> list[str]:
     return re.findall(r"[^\W_]+", label_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", title)))
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/columns.ipynb #a5b181aa
 def _beside(title: str, name: str) -> tuple[bool, set[str]]:
     "Whether a title names the concept, and its other words."
     words, own = _words(title), _words(name)
@@ -55,12 +55,12 @@ class Columns:
     def titles(self) -> list[str]:
         return [*filter(None, [self.label, self.confidence]), *self.scores]
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/columns.ipynb #9ecf7787
 def level_index(side: Levels) -> Concept:
     "Finds a level by its label, in whatever spelling."
     return Concept(side.name, "categorical", classes=side.values)
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/columns.ipynb #7afeae00
 def numbers_in(table: Table, title: str) -> np.ndarray | None:
     "A column's numbers, with NaN for an empty cell; None if it holds anything else."
     if pd.api.types.is_float_dtype(column := table.frame[title]):
@@ -72,7 +72,6 @@ def numbers_in(table: Table, title: str) -> np.ndarray | None:
     return None if numerals.faults or numerals.words else np.append(numerals.values, np.nan)[places]
 
 # %% ../../../../nbs/api/workflows/audit/predictions/columns.ipynb #65380f50
-SUM_TOLERANCE = 0.02  # probabilities that were rounded for a spreadsheet still add up to 1 within this
 _ENDING = re.compile(rf"(\)|\]|[\W_]+({'|'.join(sorted(_SCORED))}))$", re.IGNORECASE)
 
 
@@ -81,6 +80,9 @@ def _readings(title: str) -> list[tuple[tuple[str, str], str]]:
     ends = {len(title), *([ending.start()] if (ending := _ENDING.search(title)) else [])}
     starts = [0, *(gap.end() for gap in re.finditer(r"[\W_]", title))]
     return [((title[:a], title[b:]), title[a:b]) for a in starts for b in sorted(ends) if a < b]
+
+# %% ../../../../nbs/api/workflows/audit/predictions/columns.ipynb #bd6b90e2
+SUM_TOLERANCE = 0.02  # probabilities that were rounded for a spreadsheet still add up to 1 within this
 
 
 def _score_columns(table: Table, side: Levels, others: Sequence[str]) -> Columns | None:

@@ -38,7 +38,7 @@ def _cells(values: Any) -> Any:
         raise InputError(f"Predictions are a label per row, or scores of shape (rows, classes), not {array.shape}.")
     return array.ravel() if array.size == len(array) else list(array)
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/reading.ipynb #1e570796
 def predictions_table(given: Any) -> Table:
     if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() == ".npy":
         try:
@@ -65,7 +65,7 @@ class _Read:
     confidence: np.ndarray | None = None
     note: str = ""
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/reading.ipynb #7db414f0
 def _from_labels(side: Levels, labels: Sequence[Label], places: np.ndarray) -> _Read:
     "`places` point into `labels`, with -1 for no answer."
     levels = np.array([*map(level_index(side).index, labels)], int)
@@ -94,7 +94,7 @@ def _from_scores(side: Levels, labels: Sequence[Label], scores: np.ndarray) -> _
     shares = (scores[answered] >= 0).all() and (np.abs(scores[answered].sum(1) - 1) < SUM_TOLERANCE).all()
     return replace(found, confidence=scores.max(1) if shares else None)
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/reading.ipynb #825a950a
 def _from_unnamed_scores(side: Levels, scores: np.ndarray) -> _Read:
     "Their order is that of sorted labels, as in scikit-learn and torchvision."
     labels = sorted(side.values)[-scores.shape[1] :]
@@ -103,10 +103,9 @@ def _from_unnamed_scores(side: Levels, scores: np.ndarray) -> _Read:
             f"There are {scores.shape[1]} scores a row, but {side.name!r} has {len(side)} values. "
             "Give a column for each class, titled with its name."
         )
-    note = f"Took the scores of {side.name!r} to be those of {listing(labels, 6)}" + ", in that order" * (
-        len(labels) > 1
-    )
-    return replace(_from_scores(side, labels, scores), note=note + ".")
+    order = ", in that order" if len(labels) > 1 else ""
+    note = f"Took the scores of {side.name!r} to be those of {listing(labels, 6)}{order}."
+    return replace(_from_scores(side, labels, scores), note=note)
 
 # %% ../../../../nbs/api/workflows/audit/predictions/reading.ipynb #80c6de3c
 def _from_numbers(side: Levels, numbers: np.ndarray) -> _Read:
@@ -143,7 +142,7 @@ def _from_column(table: Table, title: str, side: Levels) -> _Read:
             return _from_numbers(side, numbers)
     return _from_labels(side, labels, places)
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/reading.ipynb #0c74eb6e
 def _read(table: Table, columns: Columns, side: Levels) -> _Read:
     if columns.label is None:
         scores = np.array([numbers_in(table, title) for title in columns.scores]).T
@@ -191,7 +190,7 @@ class Predictions:
     training: np.ndarray  # a mask of the grid's rows
     notes: list[str]
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/reading.ipynb #20e1567c
 def read_predictions(
     given: Any,  # a table or its path, an array, or a dict of arrays by concept
     labels: Table,  # the table that `data` was read from
@@ -204,10 +203,8 @@ def read_predictions(
     table = predictions_table(given)
     found = find_columns(table, [side for side in grid.levels if target in (None, side.name)], grid.names)
     rows, joined = _joined(labels, table, [title for own in found.values() for title in own.titles], data, id_column)
-    rows, read = (
-        rows[grid.rows],
-        {k: _read(table, found[s.name], s) for k, s in enumerate(grid.levels) if s.name in found},
-    )
+    rows = rows[grid.rows]
+    read = {k: _read(table, found[side.name], side) for k, side in enumerate(grid.levels) if side.name in found}
     predicted = np.full(grid.row_levels.shape, NO_ANSWER)
     for k, own in list(read.items()):
         levels = np.append(own.levels, NO_ANSWER)[rows]
