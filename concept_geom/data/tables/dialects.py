@@ -42,12 +42,20 @@ def _filled(row: Row) -> int:
 def _matches(row: Row, expected: Collection[str]) -> int:
     return len({label_key(cell) for cell in row[1]} & {label_key(name) for name in expected})
 
+# %% ../../../nbs/api/data/tables/dialects.ipynb #539c9acb
+def _heads_an_index(row: Row, below: Row) -> bool:
+    first = str(below[1][0])
+    return row[1][0] is None and None not in row[1][1:] and (first.isdecimal() or has_image_suffix(first))
+
 # %% ../../../nbs/api/data/tables/dialects.ipynb #b2598268
 def _header_place(rows: list[Row], expected: Collection[str]) -> int:
     "The first row with the most expected names, among those about as full as the table."
     top = rows[:100]
     usual = sorted(map(_filled, top))[len(top) * 3 // 4]
-    full = [place for place, row in enumerate(top) if _filled(row) >= max(min(usual, 2), usual * 0.6)]
+    least = max(min(usual, 2), usual * 0.6)
+    full = [place for place, row in enumerate(top) if _filled(row) >= least]
+    if full[0] and _heads_an_index(top[full[0] - 1], top[full[0]]):
+        full.insert(0, full[0] - 1)
     return max(full, key=lambda place: _matches(top[place], expected))
 
 # %% ../../../nbs/api/data/tables/dialects.ipynb #6c99a65d
@@ -119,10 +127,14 @@ def _separator_merit(text: str, separator: str, expected: Collection[str]) -> tu
     return _matches(header, expected), alike if width > 1 else alike / 2.5, rarer, width
 
 # %% ../../../nbs/api/data/tables/dialects.ipynb #41921572
+_ENDS_IN_NUMBER = re.compile(r"\S +[+-]?[\d.]+(e[+-]?\d+)?[ \t]*$")
+
+
 def _separator(text: str, expected: Collection[str]) -> str:
     merits = {candidate: _separator_merit(text, candidate, expected) for candidate in ",\t;| "}
     best = max(",\t;|", key=merits.__getitem__)
-    numbers = re.search(r"\S +[+-]?[\d.]+(e[+-]?\d+)?[ \t]*[\r\n]", text[:1_000_000] + "\n")
+    lines = [line for line in text[:1_000_000].splitlines() if line.strip()]
+    numbers = sum(bool(_ENDS_IN_NUMBER.search(line)) for line in lines) >= max(1, len(lines) / 2)
     more_names = merits[" "][0] > merits[best][0]
     return " " if merits[best][-1] <= 1 and (more_names or (numbers and not merits[best][0])) else best
 

@@ -63,6 +63,8 @@ class Pattern:
     def parse(cls, source: Any) -> "Pattern":
         text = str(source).replace("\\", "/")
         fixed = re.match(r"(?:[^{*?]*/)?", text)[0]  # type: ignore[index]
+        if "[" in fixed and not Path(fixed).expanduser().is_dir():  # then the brackets are no part of a name
+            fixed = fixed[: fixed.rfind("/", 0, fixed.index("[")) + 1]
         return cls(fixed, text[len(fixed) :] + "*" * text.endswith("/"))
 
     @property

@@ -83,7 +83,7 @@ def read_table(
     encoding: str | None = None,
     decimal: str | None = None,
 ) -> Table:
-    "Read a CSV, TSV, xlsx, Parquet or JSON Lines file, or take a DataFrame."
+    "Read a CSV, TSV, xlsx, Parquet, JSON or JSON Lines file, or take a DataFrame."
     table = next(table_pieces(source, expected, encoding, decimal))
     if not len(table):
         raise InputError(f"{table.source} has no rows. A table needs a header, and a row per image.")
@@ -128,7 +128,7 @@ def _read_file(path: Path, expected: Collection[str], encoding: str | None, size
     if start.startswith(b"PAR1"):
         yield _parquet(path)
     elif path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-        yield Table(_json_lines(path, encoding), str(path), path.absolute().parent)
+        yield Table(_json_rows(path, encoding), str(path), path.absolute().parent)
     else:
         workbook = start.startswith(b"PK\x03\x04")
         sheets = map(read_workbook, [path], [expected]) if workbook else text_pieces(path, expected, encoding, size)
@@ -173,9 +173,15 @@ def _class_names(numbers: pd.Series, names: Any) -> pd.Series:
     return numbers.astype(object).map(lambda number: by_number.get(number, None if number == -1 else number))
 
 # %% ../../../nbs/api/data/tables/table.ipynb #d165ec8a
-def _json_lines(path: Path, encoding: str | None) -> pd.DataFrame:
-    records = {}
-    for number, line in enumerate(re.split("\r\n|\r|\n", decode_text(path.read_bytes(), path, encoding)[0]), 1):
+def _json_rows(path: Path, encoding: str | None) -> pd.DataFrame:
+    text, records = decode_text(path.read_bytes(), path, encoding)[0], {}
+    if text.lstrip().startswith("["):
+        try:
+            rows = [{**row} for row in json.loads(text)]
+        except (ValueError, TypeError):
+            raise InputError(f"{path} isn't a list of JSON objects. Write one object for each row.") from None
+        return pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=object)
+    for number, line in enumerate(re.split("\r\n|\r|\n", text), 1):
         if line.strip():
             try:
                 records[number] = {**json.loads(line)}
@@ -245,8 +251,8 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
     with atomic_write(path) as file:
         if suffix == ".parquet":
             frame.to_parquet(file, index=False)
-        elif suffix in (".jsonl", ".ndjson"):
-            frame.to_json(file, orient="records", lines=True, force_ascii=False)
+        elif suffix in (".json", ".jsonl", ".ndjson"):
+            frame.to_json(file, orient="records", lines=suffix != ".json", force_ascii=False)
         elif suffix == ".xlsx":
             _write_workbook(frame, file, path)
         else:

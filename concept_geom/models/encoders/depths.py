@@ -89,12 +89,14 @@ def _stages(network: nn.Module, shapes: dict[str, torch.Size]) -> list[str]:
     return [name for name in shapes if name in stages]
 
 # %% ../../../nbs/api/models/encoders/depths.ipynb #66585b2b
-def _layout(shape: torch.Size, image: tuple[int, ...]) -> str:
-    "A map's two spatial axes are those that have the image's proportions."
+def _layout(shape: torch.Size, image: tuple[int, ...]) -> str | None:
+    "A map's two spatial axes are those that have the image's proportions. None if either pair could be."
     if len(shape) == 3:
         return "tokens"
     first, last = (abs(math.log(rows / columns * image[2] / image[1])) for rows, columns in (shape[2:], shape[1:3]))
-    return "NCHW" if first <= last else "NHWC"
+    if first == last:
+        return None
+    return "NCHW" if first < last else "NHWC"
 
 # %% ../../../nbs/api/models/encoders/depths.ipynb #14c5cbe7
 def at_depths(encoder: Encoder) -> DeepEncoder:
@@ -111,7 +113,9 @@ def at_depths(encoder: Encoder) -> DeepEncoder:
         blocks = [encoder(encoder.example(_TRIAL_ROWS)).shape[1]]
     stages = _stages(encoder.network, shapes)
     chosen = [stages[math.ceil(len(stages) * quarter / _DEPTHS) - 1] for quarter in range(1, _DEPTHS + 1) if stages]
-    layers = {name: _layout(shapes[name], encoder.preprocessing.shape) for name in chosen}
+    layouts = {name: _layout(shapes[name], encoder.preprocessing.shape) for name in chosen}
+    usual = "NHWC" if "NHWC" in layouts.values() else "NCHW"
+    layers = {name: layout or usual for name, layout in layouts.items()}
     for name, layout in layers.items():
         blocks += [block.shape[1] for block in _POOLINGS[layout](torch.zeros(shapes[name]))]
     recipe = {**encoder.recipe, "depths": {"layers": layers, "blocks": blocks}}

@@ -27,6 +27,7 @@ from concept_geom.workflows.audit.predictions.columns import (
     SUM_TOLERANCE,
     Columns,
     find_columns,
+    has_fractions,
     level_index,
     numbers_in,
 )
@@ -118,6 +119,12 @@ def _from_numbers(side: Levels, numbers: np.ndarray) -> _Read:
     note = f"A predicted {side.name} counts as its {'bin' if side.edges else 'nearest level'}."
     return _Read(np.where(known, levels, NO_ANSWER), [], note=note)
 
+# %% ../../../../nbs/api/workflows/audit/predictions/reading.ipynb #56e1978d
+def _are_probabilities(side: Levels, labels: Sequence[Label], places: np.ndarray, numbers: np.ndarray) -> bool:
+    fractions = np.unique(places[np.isfinite(numbers) & (numbers != numbers.round())])[:5]
+    classes = sum(level_index(side).index(labels[place]) >= 0 for place in fractions)
+    return side.concept.categorical and len(side) == 2 and classes < len(fractions) / 2
+
 # %% ../../../../nbs/api/workflows/audit/predictions/reading.ipynb #92382f32
 MOSTLY_LEVELS = 0.5  # of whole-number predictions; above it they name classes, and one that is no level is wrong
 
@@ -133,11 +140,10 @@ def _from_column(table: Table, title: str, side: Levels) -> _Read:
         return _from_unnamed_scores(side, scores)
     (places, labels), numbers = table.distinct(title), numbers_in(table, title)
     if numbers is not None and len(known := numbers[~np.isnan(numbers)]):
-        whole = not (known[np.isfinite(known)] % 1).any()
-        if side.concept.categorical and len(side) == 2 and not whole and level_index(side).index(labels[0]) < 0:
+        if _are_probabilities(side, labels, places, numbers):
             return _from_unnamed_scores(side, numbers[:, None])
         if not side.concept.categorical and (
-            side.edges or not whole or np.isin(known, side.values).mean() <= MOSTLY_LEVELS
+            side.edges or has_fractions(known) or np.isin(known, side.values).mean() <= MOSTLY_LEVELS
         ):
             return _from_numbers(side, numbers)
     return _from_labels(side, labels, places)
