@@ -204,3 +204,15 @@ def test_an_id_column_is_refused():
     for column in (ids, [f"id{n}" for n in ids]):
         with pytest.raises(cg.InputError, match="ID column"):
             cg.audit(np.ones((100_000, 1)), pd.DataFrame({"id": column, "b": ids % 2}))
+
+
+def test_rare_values_that_are_missed_on_unseen_cells_lower_the_grade():
+    """The two common hats look the same on everyone, and the three rare ones look different on each person."""
+    random = np.random.default_rng(0)
+    person, hat = np.arange(6000) % 6, random.choice(5, 6000, p=[0.47, 0.47, 0.02, 0.02, 0.02])
+    looks = random.normal(size=(6, 5, 40))
+    looks[:, :2] = 3 * looks[:1, :2]
+    vectors = 3 * random.normal(size=(6, 40))[person] + looks[person, hat] + 0.1 * random.normal(size=(6000, 40))
+    report = cg.audit(vectors, frame(np.c_[person, hat]))
+    assert report["zero_shot"]["default"]["concepts"]["b"] > 0.93
+    assert report["grades"]["b"] in ("holds partly", "fails") and "counting alike" in report["verdict"][2]

@@ -96,3 +96,16 @@ def test_mistakes_at_random_follow_no_shortcut(table):
 def test_predictions_that_could_be_misread_are_refused(table, spoil, cause):
     with pytest.raises(cg.InputError, match=cause):
         cg.audit(table.drop(columns="guess"), concepts=["object", "domain"], predictions=spoil(table))
+
+
+def test_a_test_set_of_only_reversed_cells_does_not_clear_the_model():
+    cells = [
+        ["laptop", "webcam", "train"],
+        ["mug", "shop", "train"],
+        ["laptop", "shop", "test"],
+        ["mug", "webcam", "test"],
+    ]
+    labels = pd.DataFrame(cells * 50, columns=["object", "source", "split"])
+    by_source = {"object": labels.source.map({"webcam": "laptop", "shop": "mug"})}
+    verdict = " ".join(cg.audit(labels, concepts=["object", "source"], predictions=by_source).to_dict()["verdict"])
+    assert "can't show whether 'object' is read off 'source'" in verdict and "repair" in verdict

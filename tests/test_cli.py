@@ -177,3 +177,13 @@ def test_bad_input_exits_2_and_names_the_cause(cli, photos, tmp_path, arguments,
     filled = [text.format(table=photos / "labels.csv", vectors=photos / "embeddings.npy") for text in arguments]
     outcome = cli(*filled, "--out", tmp_path / "out.npy")
     assert outcome.code == 2 and cause in outcome.err and not list(tmp_path.iterdir())
+
+
+def test_demo_takes_a_new_folder_and_resumes_the_latest(cli, tmp_path, monkeypatch):
+    chosen = []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("concept_geom.cli.shaping.train", lambda _, out, *__: chosen.append(out.name))
+    for flags in ([], [], ["--resume"], ["--overwrite"]):
+        assert cli("demo", *flags).code == 0
+        (tmp_path / "runs" / chosen[-1]).mkdir(parents=True, exist_ok=True)
+    assert chosen == ["demo", "demo-2", "demo-2", "demo"]

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -256,3 +257,48 @@ def test_a_trained_model_or_your_own_module_gives_the_features(trained_run, phot
             again.predict(pictures, confidence=True), model.predict(pictures, confidence=True)
         )
         assert again.evaluate(data)["concepts"]["color"]["accuracy"] > 0.9
+
+
+def test_rows_of_training_groups_are_never_scored_as_test_rows(cli, tmp_path):
+    labels, vectors, _ = catalog(20)
+    source = saved(tmp_path, "labels", labels.assign(person=np.arange(len(labels)) // 36), vectors)
+    options = "--group", "person", "--seen-per-value", 2, "--out", tmp_path / "run", "--json"
+    metrics = cli("repair", *source, *CONCEPTS, *options).json
+    assert metrics["rows"] == (pd.read_csv(tmp_path / "run/split.csv").split == "test").sum() == 3 * 36
+
+
+def test_test_rows_that_made_the_encoder_get_a_warning():
+    labels, vectors, _ = catalog(20)
+    data = cg.read(labels, list(labels), embeddings=vectors)
+    trained = cg.fit(data, epochs=1)
+    with pytest.warns(cg.ConceptWarning, match="flatters"):
+        summary = cg.repair(data, model=trained, seen_per_value=2).parts.record["repair"]
+    assert summary["seen"]["source"] == summary["unseen"]["source"] == "test rows"
+
+
+def test_adding_classes_replaces_no_other_run_under_resume(cli, shop, tmp_path):
+    other = shutil.copytree(shop[0], tmp_path / "other")
+    before = (other / "model.json").read_bytes()
+    labels, vectors, _ = catalog(3, colours=7)
+    outcome = cli("extend", shop[0], *saved(tmp_path, "new", labels, vectors), "--out", other, "--resume")
+    assert outcome.code == 2 and "--overwrite" in outcome.err and (other / "model.json").read_bytes() == before
+
+
+def test_a_concept_called_distance_is_shown_beside_the_search_distance(cli, tmp_path):
+    labels, vectors, _ = catalog(5)
+    table, *embeddings = saved(tmp_path, "labels", labels.rename(columns={"colour": "distance"}), vectors)
+    assert cli("repair", table, *embeddings, "-c", "type", "-c", "distance", "--out", tmp_path / "run").code == 0
+    found = cli("edit", tmp_path / "run", 0, "--set", "distance=u", "--gallery", table, *embeddings, "--json").json
+    assert found["matches"][0]["distance"] == "u" and found["matches"][0]["distance_"] >= 0
+
+
+def test_an_extension_keeps_the_test_groups():
+    labels, vectors, _ = catalog(20)
+    labels["person"] = np.arange(len(labels)) // 36
+    first, second = (
+        cg.read(labels, name, embeddings=vectors, group="person", seed=seed)
+        for seed, name in enumerate(["type", "colour"])
+    )
+    assert (first.split != second.split).any()
+    model = cg.fit(first, epochs=1).extend(second, epochs=1)
+    assert (np.isin(first.inputs.fingerprints, model.parts.met) == (first.split != "test")).all()

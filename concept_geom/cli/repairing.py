@@ -16,10 +16,14 @@ from .printing import print_result
 from ..settings import Settings
 
 # %% ../../nbs/api/cli/repairing.ipynb #81a27c16
-def separate_command(data: str, specs: list[str], reading: flag.Input, out: Path, seen_per_value: int | None) -> str:
+def separate_command(
+    data: str, specs: list[str], reading: flag.Input, out: Path, seen_per_value: int | None, seed: int | None = None
+) -> str:
     from concept_geom.workflows.audit.origin import command_line
 
-    flags = vars(reading) | {"embeddings": None, "id_column": None, "seen_per_value": seen_per_value}
+    flags = vars(reading) | {"seen_per_value": seen_per_value, "seed": seed}
+    if reading.embeddings:  # and the IDs that joined them
+        flags |= {"embeddings": None, "id_column": None}
     return command_line("train", data, specs, flags | {"method": "separate", "out": f"{out}-separate"})
 
 # %% ../../nbs/api/cli/repairing.ipynb #94883ba1
@@ -66,7 +70,7 @@ def repair(
     if metrics["repair"]["weak"]:
         specs = [concept.spec for concept in rows_read.concepts.values()]
         needs = ", if the table names them" * (rows_read.inputs.kind == "vectors")
-        command = separate_command(data, specs, reading, out, seen_per_value)
+        command = separate_command(data, specs, reading, out, seen_per_value, seed)
         lines += [f"To train on the images instead{needs}:", f"  {command}"]
     lines.append(f"Report: {(out / 'report.html').absolute()}")
     print_result(metrics, as_json, repair_tables(metrics["repair"]), *lines)

@@ -9,6 +9,7 @@ __all__ = ['demo', 'train', 'extend']
 import json
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,7 +17,7 @@ import typer
 
 from . import options as flag
 from .printing import print_result
-from ..concepts import ConceptSpec
+from ..concepts import ConceptSpec, label_key
 from ..errors import InputError, Problems
 from ..processes import rank
 from ..settings import Settings
@@ -61,10 +62,14 @@ def demo(
     overwrite: flag.Overwrite = False,
     as_json: flag.AsJson = False,
 ) -> None:
-    "Train on drawn sprites, in about a minute and with no download."
+    "Train on drawn sprites, in a few minutes and with no download."
     if out is None:
         folders = (Path("runs/demo" + (f"-{number}" if number > 1 else "")) for number in range(1, 10_000))
-        out = next(folder for folder in folders if overwrite or resume or not folder.exists())
+        earlier = list(takewhile(Path.exists, folders))
+        if overwrite or not earlier:
+            out = Path("runs/demo")
+        else:
+            out = earlier[-1] if resume else Path(f"runs/demo-{len(earlier) + 1}")
     reading, training = flag.GroupedInput(rows=12_000), flag.Training(epochs=11, device=device)
     concepts = ["shape", "color", "scale"]
     train(
@@ -131,13 +136,17 @@ def extend(
     from concept_geom.data.tables.patterns import Pattern, is_pattern
     from concept_geom.models.concept_model import load
     from concept_geom.models.devices import pick_device
-    from concept_geom.results import check_run_folder
+    from concept_geom.results import CHECKPOINT, check_run_folder
     from concept_geom.workflows.repair.growing import asks_for_classes, warn_of_unused
 
     check_run_folder(out, resume, overwrite)
     model, names = load(run, training.device), [ConceptSpec.parse(text).name for text in concepts or []]
-    names = names or (list(Pattern.parse(data).names) if is_pattern(data) else [])
+    if not names and is_pattern(data):
+        others = {label_key(name) for name in ("split", reading.group, reading.id_column) if name}
+        names = [name for name in Pattern.parse(data).names if label_key(name) not in others]
     if asks_for_classes(model, names) or not (names or named_data(data)):
+        if resume and ((out / "model.json").exists() or (out / CHECKPOINT).exists()):
+            raise InputError(f"Adding classes has nothing to resume, and {out} holds a run. Use --overwrite instead.")
         warn_of_unused(training.settings(shaping), strategy)
         _add_classes(model, data, names, reading, out)
     else:

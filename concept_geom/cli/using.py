@@ -59,9 +59,7 @@ _Sources = Annotated[
 _MaybeOut = Annotated[Path | None, typer.Option(help="The file to write.", metavar="FILE", rich_help_panel="Output")]
 _Unknown = Annotated[
     float | None,
-    typer.Option(
-        help="Flag classes that the model has never met, and at most this share of known rows.", metavar="RATE"
-    ),
+    typer.Option(help="Flag classes that the model has never met, and about this share of known rows.", metavar="RATE"),
 ]
 _Source = Annotated[str, typer.Argument(help="A RUN, timm:NAME, hf:NAME or a model's folder.", metavar="RUN | ENCODER")]
 

@@ -16,6 +16,7 @@ import numpy as np
 from ..concepts import Label
 from .cells import Levels, among, cell_numbers, check_grid, cyclic_seen, hidden_in_turn
 from .dataset import ConceptData
+from .splits import is_lopsided, shuffled_line
 from ..errors import InputError
 from ..limits import check_limit
 
@@ -120,7 +121,11 @@ def _drawn(grid: Grid, groups: np.ndarray | None, seed: int) -> np.ndarray:
         present = np.unique(groups)
         return np.isin(groups, random.permutation(present)[: max(1, len(present) // SET_ASIDE) * (len(present) > 1)])
     drawn = np.zeros(len(grid.rows), bool)
-    drawn[np.argsort(grid.places + random.random(len(drawn)))[random.integers(SET_ASIDE) :: SET_ASIDE]] = True
+    line = np.argsort(grid.places + random.random(len(drawn)))
+    steps = slice(random.integers(SET_ASIDE), None, SET_ASIDE)
+    drawn[line[steps]] = True
+    if is_lopsided(drawn, grid.row_levels):
+        return np.isin(np.arange(len(drawn)), shuffled_line(grid.row_levels, random)[steps])
     return drawn
 
 # %% ../../nbs/api/data/grid.ipynb #fc1bc6e2

@@ -16,6 +16,7 @@ import numpy as np
 from .cells import Levels, cell_numbers, check_grid, cyclic_seen
 from .dataset import ConceptData
 from .inputs.images import Images
+from .inputs.vectors import Vectors
 from ..errors import listing, warn
 
 # %% ../../nbs/api/data/holdout.ipynb #805d78c0
@@ -93,22 +94,30 @@ def _without_leaks(data: ConceptData) -> tuple[ConceptData, list[str]]:
     notes = []
     if data.groups is not None and (shared := len(np.intersect1d(data.groups[test], data.groups[fitted]))):
         notes.append(f"The split column puts {shared:,} groups in both training and test rows.")
-    if not isinstance(data.inputs, Images):
+    if not isinstance(data.inputs, Images | Vectors):
         return data, notes
     names = np.array(data.inputs.names or [f"row {n}" for n in range(len(data))])
     if data.inputs.names:
-        files = np.array([str(data.inputs.source(row)) for row in range(len(data))])
+        files = _files(data.inputs)
         twice = fitted & np.isin(files, files[test])
         if twice.any():
             named = listing(names[twice].tolist())
             notes.append(f"Listed in both train and test rows, and so left out of training: {named}.")
             data = replace(data, split=np.where(twice, "unused", data.split))
             fitted &= ~twice
+    if isinstance(data.inputs, Vectors):
+        return data, notes
     copies = test & np.isin(data.inputs.hashes, data.inputs.hashes[fitted])
     if copies.any():
         named = listing(names[copies].tolist())
         notes.append(f"These test images are copies of train images, which flatters the scores: {named}.")
     return data, notes
+
+# %% ../../nbs/api/data/holdout.ipynb #0581d0ae
+def _files(inputs: Images | Vectors) -> np.ndarray:
+    if isinstance(inputs, Vectors):
+        return inputs.rows
+    return np.array([str(inputs.source(row)) for row in range(len(inputs))])
 
 # %% ../../nbs/api/data/holdout.ipynb #471281b8
 def _gaps(data: ConceptData) -> list[str]:

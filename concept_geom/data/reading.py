@@ -170,7 +170,7 @@ def _path_labels(table: Table, spec: ConceptSpec) -> LabelColumn:
 
 # %% ../../nbs/api/data/reading.ipynb #06612b65
 def _audit_labels(table: Table, spec: ConceptSpec) -> LabelColumn:
-    "Many whole numbers are class numbers if they recur, IDs if none does, and otherwise amounts."
+    "Many whole numbers are class numbers if they recur, and otherwise amounts."
     column = read_labels(table, spec, whole_numbers="continuous")
     known = column.codes[~np.isnan(column.codes)]
     count = len(np.unique(known))
@@ -212,4 +212,6 @@ def _units(inputs: Inputs) -> np.ndarray:
     "Rows that name one file go to one side."
     if isinstance(inputs, Images) and inputs.names:
         return np.unique([str(inputs.source(row)) for row in range(len(inputs))], return_inverse=True)[1]
+    if isinstance(inputs, Vectors) and inputs.names and np.bincount(inputs.rows).max(initial=0) > 1:
+        return inputs.rows  # several rows were joined to one vector
     return np.arange(len(inputs))

@@ -83,7 +83,8 @@ _BLIND_GUESSES = 33  # odd, so that the median is among them
 
 def blind_error(concept: Concept, codes: Tensor) -> float:
     "The mean error of the best constant answer: what a concept that wasn't learned scores."
-    codes = codes[~codes.isnan()][:_BLIND_ROWS]
+    codes = codes[~codes.isnan()].sort().values
+    codes = codes[:: len(codes) // _BLIND_ROWS + 1]  # evenly from all labels, however the table was sorted
     if concept.categorical:
         guesses = codes.mode().values[None]
     else:

@@ -158,5 +158,6 @@ def matches(
     found = model.search(query, features, k, concepts, allowed).drop(columns="query")
     near = found["match"].to_numpy(copy=True)
     names = gallery.names.iloc[gallery.rows[near]].reset_index(drop=True)
-    described = [found.assign(match=gallery.rows[near]), names, model.decode(features[near])]
+    found = found.assign(match=gallery.rows[near]).rename(columns={name: f"{name}_" for name in model.concepts})
+    described = [found, names, model.decode(features[near])]
     return pd.concat(described, axis=1).set_axis(near)

@@ -72,10 +72,12 @@ def _problems(model: ConceptModel, data: ConceptData, strategy: str, settings: S
 def _split_like_before(data: ConceptData, model: ConceptModel, seed: int) -> ConceptData:
     "Where these are mostly the rows that made the model, its test rows stay test rows."
     met = np.isin(data.inputs.fingerprints, model.parts.met.numpy())
-    if data.given_split is not None or data.groups is not None or not 0.5 < met.mean() < 1:
+    units = np.arange(len(data)) if data.groups is None else data.groups
+    met = np.isin(units, units[met])
+    if data.given_split is not None or not 0.5 < met.mean() < 1:
         return data
     classes = data.codes[:, [concept.categorical for concept in data.concepts.values()]]
-    split = completed_split(np.where(met, "train", "test").astype("U6"), np.arange(len(data)), classes, seed)
+    split = completed_split(np.where(met, "train", "test").astype("U6"), units, classes, seed)
     return replace(data, split=split)
 
 # %% ../../nbs/api/workflows/extend.ipynb #3bad8d75

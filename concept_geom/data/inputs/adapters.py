@@ -185,11 +185,22 @@ def _fastai_part(loader: Any, names: list[str]) -> tuple[list[list[Any]], _Part]
     on_cpu = torch.device(loader.device or "cpu").type == "cpu"
     return labels, _Part(len(labels), _fastai_inputs(loader, False), _fastai_inputs(loader, True), on_cpu)
 
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #8eeb069c
+def _sampled_rows(given: Any) -> list[int] | None:
+    if not isinstance(given, torch.utils.data.DataLoader):
+        return None
+    indices = getattr(given.sampler, "indices", given.sampler)
+    return [int(row) for row in indices] if isinstance(indices, list | range | np.ndarray | torch.Tensor) else None
+
 # %% ../../../nbs/api/data/inputs/adapters.ipynb #18f1caf2
 def _torch_part(given: Any, names: list[str], clean: Any) -> tuple[list[list[Any]], _Part]:
     dataset = given.dataset if isinstance(given, torch.utils.data.DataLoader) else given
     if isinstance(dataset, torch.utils.data.IterableDataset) or not hasattr(dataset, "__len__"):
         raise InputError("A Dataset needs __len__ and __getitem__. Write a stream's items to a table first.")
+    if (indices := _sampled_rows(given)) is not None:
+        if clean is not None and len(clean) == len(dataset):
+            clean = torch.utils.data.Subset(clean, indices)
+        dataset = torch.utils.data.Subset(dataset, indices)
     labels = _plain_labels(dataset, names)
     if clean is not None and not pd.DataFrame(_plain_labels(clean, names)).equals(pd.DataFrame(labels)):
         raise InputError("`clean` has other rows than the training set. Give the same rows, in the same order.")

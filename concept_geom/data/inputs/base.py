@@ -45,7 +45,7 @@ def _check_kind(inputs: "Inputs", preprocessing: Preprocessing) -> None:
 def _with_range(preprocessing: Preprocessing, own: PixelRange | None) -> Preprocessing:
     if (kept := preprocessing.pixel_range) == "set":
         return replace(preprocessing, pixel_range=own or "type")
-    if not isinstance(kept, str) and own and own[1] - own[0] > 2 * (kept[1] - kept[0]):
+    if not isinstance(kept, str) and own and 2 * (min(own[1], kept[1]) - max(own[0], kept[0])) < own[1] - own[0]:
         warn(f"Pixels in {list(own)} are clipped to the model's {list(kept)}. Scale them as in training.")
     return preprocessing
 

@@ -136,15 +136,23 @@ def _shard_paths(source: Any) -> list[Path] | None:
         raise InputError(f"There are no files of embeddings in {str(source)!r}. Check the path.")
     return sorted(paths, key=natural_order)
 
-# %% ../../../nbs/api/data/inputs/embeddings.ipynb #62752d35
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #402b081c
+def _is_one_vector(path: Path) -> bool:
+    shapes = _shapes(_arrays_in(path))
+    if len(shapes) != 1:
+        return len(shapes.get("embeddings", ())) == 1
+    [shape] = shapes.values()
+    return bool(shape) and shape[:-1] in ((), (1,))
+
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #857fad2e
 def _one_vector_each(paths: Sequence[Path]) -> bool:
     "Whether each file is one image's vector, under that image's name."
-    firsts = [_arrays_in(path).get("embeddings") for path in paths[:3] if path.suffix.lower() in _ARRAY_SUFFIXES]
-    return len(paths) > 1 and bool(firsts) and all(getattr(array, "ndim", 0) == 1 for array in firsts)
+    firsts = [path for path in paths[:3] if path.suffix.lower() in _ARRAY_SUFFIXES]
+    return len(paths) > 1 and bool(firsts) and all(map(_is_one_vector, firsts))
 
 # %% ../../../nbs/api/data/inputs/embeddings.ipynb #8bc26f8a
 def _joined_shards(paths: list[Path], known: Collection[str], encoding: str | None, decimal: str | None) -> Saved:
-    single, matrices, frames = _one_vector_each(paths), [], []
+    matrices, frames = [], []
     for path in paths:
         part = open_vectors(path, known, encoding, decimal)
         small = part.vectors.matrix.nbytes < 2**16  # a mapped file stays open, and a process may open only so many
@@ -154,7 +162,7 @@ def _joined_shards(paths: list[Path], known: Collection[str], encoding: str | No
             raise InputError(
                 f"{path} has other columns than {paths[0]}. Give only the shards of one set of embeddings."
             )
-    if single:
+    if _one_vector_each(paths) and all(len(matrix) == 1 for matrix in matrices):
         names = pd.DataFrame({"id": [path.with_suffix("").as_posix() for path in paths]})
         return Saved(Vectors(np.concatenate(matrices)), Table(names, str(paths[0].parent)))
     frame = pd.concat(frames, ignore_index=True)
@@ -210,11 +218,25 @@ def own_names(saved: Saved, labels: Collection[str], id_column: str | None) -> t
     title = min(real, key=lambda title: not titled_as_id(title), default=None)
     return Vectors(saved.vectors.matrix, list(map(spelled, lists[title])) if title else None), title or "id"
 
-# %% ../../../nbs/api/data/inputs/embeddings.ipynb #015fa39c
-def _agree(ours: np.ndarray, theirs: np.ndarray) -> bool:
-    "Classes may be numbered on one side and named on the other, and a few labels may have been corrected."
-    pairs = pd.DataFrame({"ours": ours, "theirs": theirs})[(ours >= 0) & (theirs >= 0)]
-    return pairs.value_counts().groupby(level=0).max().sum() >= 0.8 * len(pairs)
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #4712d776
+def _agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
+    pairs = pd.DataFrame({"ours": ours, "theirs": theirs})
+    return pairs.value_counts().groupby(level=0).max().sum() / max(1, len(pairs))
+
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #a01f452f
+def _agree(ours: np.ndarray, theirs: np.ndarray) -> bool | None:
+    both = (ours >= 0) & (theirs >= 0)
+    ours, theirs = ours[both], theirs[both]
+    found, shuffled = _agreement(ours, theirs), _agreement(ours, np.random.default_rng(0).permutation(theirs))
+    if not len(ours) or (found >= 0.8 and (1 - shuffled) * len(ours) < 5):
+        return None
+    return bool(found >= max(0.8, (1 + shuffled) / 2))
+
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #d4dbb881
+def _numbers_differ(ours: pd.Series, theirs: pd.Series) -> bool:
+    pairs = np.stack([pd.to_numeric(cells, errors="coerce").to_numpy(float) for cells in (ours, theirs)], 1)
+    pairs = pairs[np.isfinite(pairs).all(1)]
+    return bool((pairs % 1).any() and abs(pd.DataFrame(pairs).corr("spearman").iloc[0, 1]) < 0.8)
 
 # %% ../../../nbs/api/data/inputs/embeddings.ipynb #be29b143
 def _check_position(saved: Saved, table: Table, labels: Collection[str]) -> None:
@@ -225,10 +247,12 @@ def _check_position(saved: Saved, table: Table, labels: Collection[str]) -> None
         theirs = pd.factorize(cells.map(spelled).replace("", None))[0]
         for name, codes in ours.items():
             doubt = f"The embeddings were saved with {title!r}, which row for row isn't {table.source}'s {name!r}."
-            if label_key(title).removesuffix("s") == label_key(name).removesuffix("s") and not _agree(codes, theirs):
-                raise InputError(f"{doubt} Put both in one order, or give both IDs.")
+            if label_key(title).removesuffix("s") == label_key(name).removesuffix("s"):
+                agreed = _agree(codes, theirs)
+                if agreed is False or (agreed is None and _numbers_differ(table.column(name), cells)):
+                    raise InputError(f"{doubt} Put both in one order, or give both IDs.")
             same_sizes = sorted(np.bincount(codes + 1)) == sorted(np.bincount(theirs + 1))
-            if same_sizes and not any(_agree(other, theirs) for other in ours.values()):
+            if same_sizes and _agree(codes, theirs) is False and not any(_agree(own, theirs) for own in ours.values()):
                 warn(f"{doubt} If it should be, put both in one order, or give both IDs.")
                 break
 

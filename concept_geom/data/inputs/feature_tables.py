@@ -128,9 +128,10 @@ def _packed(first: Table, rest: Iterator[Table]) -> Saved | None:
     lists = [title for title, cell in first.frame.iloc[0].items() if _is_list(cell)]
     if len(lists := [title for title in lists if label_key(title) in VECTOR_NAMES] or lists) > 1:
         raise InputError(f"{first.source} has several columns of vectors, {listing(lists)}. Keep one.")
-    # A list that is shorter than the table is wide, such as a bounding box, only stands beside the features.
+    # A list with fewer numbers than the other columns have, such as a bounding box, only stands beside the features.
     cell = first.frame[lists[0]].iloc[0] if lists else None
-    narrow = isinstance(cell, str) and len(cell.split()) < first.frame.shape[1]
+    plain_numbers = pd.to_numeric(first.frame.drop(columns=lists).iloc[0].map(str), errors="coerce").notna().sum()
+    narrow = bool(lists) and len(_unpacked(cell, first.where(0))) < plain_numbers
     if not lists or (narrow and label_key(lists[0]) not in VECTOR_NAMES):
         return None
     vectors, frames = [], []

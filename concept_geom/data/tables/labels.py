@@ -14,7 +14,7 @@ import numpy as np
 
 from ...concepts import KINDS, Concept, ConceptSpec, Label, label_key
 from .names import natural_order
-from .numerals import Numerals, read_numerals
+from .numerals import MISSING_WORDS, Numerals, read_numerals
 from .table import Table
 from ...errors import InputError, bullets, listing, unknown
 from ...limits import check_limit
@@ -42,7 +42,7 @@ def read_labels(
     if not cells:
         raise InputError(f"{table.source}: the column {spec.name!r} is empty. Fill it in, or leave the concept out.")
     if spec.kind == "categorical":
-        return _classes(table, spec.name, places, cells)
+        return _numbered_classes(table, spec.name, places, cells) or _classes(table, spec.name, places, cells)
     numerals = read_numerals(cells, table.decimal, table.usual_mark)
     kind = spec.kind or _kind_of(table, spec.name, places, cells, numerals, whole_numbers)
     if kind == "categorical":
@@ -118,3 +118,15 @@ def _as_written(text: str) -> int | float | None:
     if re.fullmatch("0|-?[1-9][0-9]{0,17}", text):
         return int(text)
     return float(text) if re.fullmatch(r"-?[0-9]+\.[0-9]+", text) and repr(float(text)) == text else None
+
+# %% ../../../nbs/api/data/tables/labels.ipynb #2f7caf26
+def _numbered_classes(table: Table, name: str, places: np.ndarray, cells: list[Label]) -> LabelColumn | None:
+    "The classes, if they are numbers beside a word for a missing label."
+    missing = np.array([str(cell).strip().lower() in MISSING_WORDS for cell in cells])
+    numbers = [cell for cell, absent in zip(cells, missing) if not absent]
+    if not missing.any() or len(numbers) < 2 or any(_as_written(label_key(cell)) is None for cell in numbers):
+        return None
+    renumbered = np.where(missing, -1, np.cumsum(~missing) - 1)
+    column = _classes(table, name, np.append(renumbered, -1)[places], numbers)
+    words = listing(cell for cell, absent in zip(cells, missing) if absent)
+    return LabelColumn(column.concept, column.codes, [*column.notes, f"{name}: took {words} as missing."])

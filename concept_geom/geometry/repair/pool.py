@@ -62,9 +62,14 @@ def _guessed(energies: Tensor, log_table: Tensor) -> Tensor:
 def _sums(x: Tensor, q: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return q.T @ x, q.T @ q, q.sum(0)
 
+# %% ../../../nbs/api/geometry/repair/pool.ipynb #c7bcce50
+def _fifths(pool: Tensor) -> list[Tensor]:
+    shuffled = pool[torch.randperm(len(pool), generator=torch.Generator().manual_seed(0))]
+    return [shuffled[start::5] for start in range(min(5, len(pool)))]
+
 # %% ../../../nbs/api/geometry/repair/pool.ipynb #199ad3c7
 _GAUSSIAN_SHARE = 0.35  # γ
-_ROUNDS, _FOLDS = 8, 5
+_ROUNDS = 8
 
 
 def guess_labels(
@@ -77,8 +82,7 @@ def guess_labels(
     x, sizes = x.double(), list(log_table.shape)
     energies = _obeying(energies.double(), levels, sizes)
     q = _guessed(energies, log_table.double())
-    pool = (levels < 0).any(1).nonzero()[:, 0]
-    folds = [pool[start::_FOLDS] for start in range(min(_FOLDS, len(pool)))]
+    folds = _fifths((levels < 0).any(1).nonzero()[:, 0])
     scatter = x.T @ x
     scatters = [scatter - x[fold].T @ x[fold] for fold in folds]  # no guess changes these
     for _ in range(_ROUNDS):

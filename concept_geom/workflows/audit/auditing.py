@@ -24,7 +24,7 @@ from ...models.concept_model import ConceptModel
 from ...progress import say
 from ...settings import Settings
 from .collecting import coverage_of
-from .dependence import dependence, describe_dependence
+from .dependence import dependence, describe_dependence, untestable
 from .features.comparing import compare, describe_comparison
 from .features.embedding import Question, audit_embedding, embedded
 from .features.scores import Findings, levels_of
@@ -119,7 +119,8 @@ def _graded(predictions: Predictions, data: ConceptData) -> tuple[dict[str, Any]
         lines += describe_grade(own, name)
         took_shortcut = own["shortcut"] and own["shortcut"]["followed"]
         worse_on_unseen = own["seen"] and own["unseen"] and own["unseen"]["interval"][1] < own["seen"]["interval"][0]
-        weak |= bool(took_shortcut or worse_on_unseen)
+        mostly_misled = own["shortcut"] and untestable(own["shortcut"]) and own["accuracy"] < 0.5
+        weak |= bool(took_shortcut or worse_on_unseen or mostly_misled)
     return graded, lines, weak
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #3c647801

@@ -6,40 +6,50 @@
 __all__ = ['separate_groups_note', 'beyond_features']
 
 # %% ../../../nbs/api/workflows/repair/advice.ipynb #42880e09
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from ...data.cells import cell_numbers
 from ...errors import bullets, listing
 from ...geometry.unseen.coverage import separate_groups
 from .fitting import Problem
 
-# %% ../../../nbs/api/workflows/repair/advice.ipynb #55e6bce1
+# %% ../../../nbs/api/workflows/repair/advice.ipynb #90ea4533
+def _group_lines(problem: Problem, chosen: list[int]) -> list[str]:
+    "A line for each separate group that the fully labeled rows form in the chosen concepts."
+    whole = problem.rows.given.all(1).numpy()
+    levels, codes = problem.rows.levels.numpy()[whole][:, chosen], problem.codes.numpy()[whole][:, chosen]
+    concepts, lines = [problem.concepts[place] for place in chosen], []
+    for group in separate_groups(cell_numbers(levels)[0], [problem.blank.sizes[place] for place in chosen]):
+        if (rows := np.isin(levels[:, 0], group[0])).any():
+            values = [np.array(c.decode(np.unique(own))).tolist() for c, own in zip(concepts, codes[rows].T)]
+            lines.append("; ".join(f"{c.name} {listing(own, 6)}" for c, own in zip(concepts, values)))
+    return lines
+
+# %% ../../../nbs/api/workflows/repair/advice.ipynb #bda78e03
 def separate_groups_note(problem: Problem) -> list[str]:
     "A message that names the groups, if the fully labeled rows fall into several."
-    whole = problem.rows.given.all(1).numpy()
-    levels, codes = problem.rows.levels.numpy()[whole], problem.codes.numpy()[whole]
-    if len(problem.concepts) < 2 or not whole.any():
-        return []
-    lines = []
-    for group in separate_groups(levels, problem.blank.sizes):
-        if (rows := np.isin(levels[:, 0], group[0])).any():
-            values = [np.array(c.decode(np.unique(own))).tolist() for c, own in zip(problem.concepts, codes[rows].T)]
-            lines.append("; ".join(f"{c.name} {listing(own, 6)}" for c, own in zip(problem.concepts, values)))
-    heading = (
-        f"The labeled cells fall into {len(lines):,} separate groups, so combinations across them are guesses. "
-        "Label a few images that take one value from one group and another from the next:"
-    )
-    return [bullets(heading, lines, most=8)] if len(lines) > 1 else []
+    pairs = combinations(range(len(problem.concepts)), 2) if problem.rows.given.all(1).any() else []
+    for pair in pairs:
+        if len(lines := _group_lines(problem, list(pair))) > 1:
+            heading = (
+                f"The labeled cells fall into {len(lines):,} separate groups, so combinations across them are guesses. "
+                "Label a few images that take one value from one group and another from the next:"
+            )
+            return [bullets(heading, lines, most=8)]
+    return []
 
 # %% ../../../nbs/api/workflows/repair/advice.ipynb #e139fe76
+_FEWEST_ROWS = 20  # on fewer, one or two mistakes would decide
 _WEAK = 0.3  # the share of a blind guess's mistakes that is left
 _WEAK_NUMBER = 0.5  # and of its mean error, of which even a good reading keeps some
 
 
 def beyond_features(summary: dict[str, Any], inputs: str) -> tuple[list[str], list[str]]:
     "The concepts that stay weak, and a message if there are any."
-    part = "unseen" if summary["unseen"] else "seen"
+    part = "unseen" if summary["unseen"] and summary["unseen"]["rows"] >= _FEWEST_ROWS else "seen"
     weak = {}
     for name, own in summary[part]["concepts"].items() if summary[part] else []:
         if own["score"] == "accuracy" and 1 - own["repaired"] > _WEAK * (1 - own["blind"]):

@@ -141,12 +141,14 @@ def _depth_shares(encoder: Encoder, problem: Problem, shares: torch.Tensor) -> d
     return found
 
 # %% ../../../nbs/api/workflows/repair/repairing.ipynb #4aeea386
-def _judged(problem: Problem, summary: dict[str, Any], kind: str, flattered: bool) -> tuple[dict[str, Any], list[str]]:
-    "The whole summary, and the warnings given."
+def _judged(
+    problem: Problem, summary: dict[str, Any], kind: str, flattered: dict[str, Any]
+) -> tuple[dict[str, Any], list[str]]:
+    "The whole summary, and the warnings given. `flattered` says of each source whether its rows made the encoder."
     weak, shortfall = beyond_features(summary, kind)
     warnings = [*separate_groups_note(problem), *shortfall]
     sources = [summary[part]["source"] for part in ("seen", "unseen") if summary[part]]
-    if flattered and "cross-validation" in sources:
+    if any(flattered[source] for source in sources):
         warnings.append("The model that gives the features was trained on these rows, which flatters the estimates.")
     for message in warnings:
         warn(message)
@@ -180,11 +182,14 @@ def repaired(
     witnesses = {"test rows": _on_test_rows(data, vectors, problem, head, settings.seed), "cross-validation": left_out}
     summary = compare(problem, axes, decoders, witnesses)
     summary["depths"] = _depth_shares(encoder, problem, head.rule.shares)
-    fitted_to = data.inputs.fingerprints[data.split == "train"]
-    record["repair"], warnings = _judged(problem, summary, data.inputs.kind, bool(np.isin(fitted_to, met_before).any()))
+    known = np.isin(data.inputs.fingerprints, met_before)
+    flattered = {"cross-validation": known[data.split == "train"].any(), "test rows": known[data.split == "test"].any()}
+    record["repair"], warnings = _judged(problem, summary, data.inputs.kind, flattered)
     record["notes"] += warnings
 
-    met = torch.from_numpy(np.unique(np.r_[met_before, fitted_to, met_in_pool]))
+    # In a split that we drew, the unused rows belong to training's groups, and mustn't pass for test rows later.
+    spent = data.split != "test" if data.given_split is None else data.split == "train"
+    met = torch.from_numpy(np.unique(np.r_[met_before, data.inputs.fingerprints[spent], met_in_pool]))
     used = {"method": "repair", "target": target, "size": settings.size, "seed": settings.seed}
     return ConceptModel(ModelParts([Branch(encoder, head, axes)], decoders, True, used, record, met)).to(device), data
 

@@ -16,6 +16,7 @@ import pandas as pd
 
 from ...data.dataset import ConceptData
 from ...data.inputs.base import Inputs
+from ...data.inputs.embeddings import open_vectors, own_names
 from ...data.inputs.pixels import Preprocessing
 from ...data.sources import ReadOptions, as_inputs, describe_faults
 from ...data.splits import split_column
@@ -41,10 +42,14 @@ def _opened(given: Any, kind: str, options: ReadOptions) -> Any:
         return given.subset(given.split != "test").inputs
     if isinstance(given, pd.DataFrame) and kind == "images":
         return _without_test_rows(read_unlabeled([given], options))  # type: ignore[list-item]
+    if kind == "vectors" and isinstance(given, str | os.PathLike | pd.DataFrame):
+        saved = open_vectors(given)
+        for note in saved.beside.notes:
+            say(note)
+        listed = read_unlabeled([], replace(options, embeddings=own_names(saved, (), None)[0], images=None))
+        return _without_test_rows(replace(listed, table=saved.beside))
     if not isinstance(given, str | os.PathLike):
         return given
-    if kind == "vectors":
-        return read_unlabeled([], replace(options, embeddings=given, images=None, id_column=None)).usable
     if Path(given).suffix.lower() in _VECTOR_FILES:
         raise InputError(f"{given} holds vectors, but the labeled rows are images. Give --unlabeled images too.")
     return _without_test_rows(read_unlabeled([str(given)], options))

@@ -80,6 +80,20 @@ def _graded_sentence(name: str, grade: str, figures: str, kept: float, reachable
     close = any(abs(share * reachable - kept) < CLOSE for share in (HOLDS, HOLDS_PARTLY))
     return f"{name!r} {grade}: {figures}" + (" That is a close call." if close else "")
 
+# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #5c84bdf1
+def _balanced_verdict(result: dict[str, Any], name: str) -> tuple[str, str]:
+    "A grade, and its figures."
+    intervals, chance = result["intervals"], result["chance"][name]
+    if result["decodability"]["concepts"][name] is None:
+        return "holds", ""
+    kept = intervals[f"zero_shot.default.balanced.{name}"][1] - chance
+    reachable = intervals[f"decodability.balanced.{name}"][0] - chance
+    if reachable <= 0 or kept >= HOLDS * reachable:
+        return "holds", ""
+    unseen, bar = result["zero_shot"]["default"]["balanced"][name], result["decodability"]["balanced"][name]
+    figures = f"with each value counting alike, {unseen:.0%} on unseen cells, against {bar:.0%} for a probe"
+    return "holds partly" if kept >= HOLDS_PARTLY * reachable else "fails", f"{figures} and {chance:.0%} by guessing."
+
 # %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #aa013ccf
 def _concept_verdict(result: dict[str, Any], name: str) -> tuple[str, str]:
     "A grade, and a sentence."
@@ -92,6 +106,11 @@ def _concept_verdict(result: dict[str, Any], name: str) -> tuple[str, str]:
     if grade == "absent":
         read = result["decodability"]["balanced"][name] if probe else unseen.value
         return grade, f"{name!r} can hardly be read from it at all ({read:.0%}; {chance:.0%} by guessing)."
+
+    if grade == "holds":
+        balanced, figures = _balanced_verdict(result, name)
+        if balanced != "holds":
+            return balanced, f"{name!r} {balanced}: {figures}"
 
     low, high = unseen.interval
     figures = f"{unseen.value:.0%} on unseen cells ({low:.0%} to {high:.0%}), against {bar.value:.0%} {bar_words}"
