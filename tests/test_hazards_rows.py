@@ -293,6 +293,11 @@ def test_a_tree_of_folders_works_in_every_command(cli, tmp_path):
     assert audited.code == 0 and "Joined the embeddings by 'image'" in audited.err
     assert list(cg.audit(pattern, encoder=torch.nn.Conv2d(3, 4, 3)).data.concepts) == ["domain", "object"]
 
+    for row in range(6):
+        save_shade(tmp_path / f"new/{'test' if row == 5 else 'train'}/emu/{row}.png", 240 + row)
+    assert cli("extend", "run", "new/{split}/{object}/*", "--out", "more").code == 0
+    assert "emu" in cg.load("more").concepts["object"].classes
+
 
 def test_a_split_in_the_pattern(tmp_path):
     for row in range(12):
