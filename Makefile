@@ -3,16 +3,20 @@ VENV ?= .venv
 FLOORS ?= .venv-floors
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test lint generated tutorials docs bench floors install
+.PHONY: demo test test-package test-notebooks lint generated tutorials docs bench floors install
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/concept-geom demo
 
+test: test-package test-notebooks
+
 # One thread each suits tests that run side by side.
-test: $(VENV)/.installed-dev
+test-package: $(VENV)/.installed-dev
+	OMP_NUM_THREADS=1 $(VENV)/bin/pytest -q --numprocesses 2 --dist worksteal
+
+test-notebooks: $(VENV)/.installed-dev
 	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
 	CONCEPT_GEOM_CACHE=$$cache QUICK_TUTORIALS=1 MPLBACKEND=Agg OMP_NUM_THREADS=1 $(VENV)/bin/nbdev-test --n-workers 2
-	OMP_NUM_THREADS=1 $(VENV)/bin/pytest -q --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check
