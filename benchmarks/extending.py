@@ -18,6 +18,17 @@ CASES = {
 }
 
 
+def changes(before: cg.ConceptModel, after: cg.ConceptModel, rows: cg.ConceptData) -> dict[str, str]:
+    """How far each old concept's predictions moved. Equal scores can hide this."""
+    old, new, found = before.predict(rows), after.predict(rows), {}
+    for name, concept in before.concepts.items():
+        if concept.categorical:
+            found[name] = f"{(old[name] != new[name]).mean():.1%} of the rows"
+        else:
+            found[name] = f"{(old[name] - new[name]).abs().mean():.2f} on average"
+    return found
+
+
 def main(data_dir: Path, out: Path, case: str, first_epochs: int | None = None, epochs: int | None = None) -> None:
     def read(concepts: list[str]) -> cg.ConceptData:
         if case == "pointing04":
@@ -41,6 +52,10 @@ def main(data_dir: Path, out: Path, case: str, first_epochs: int | None = None, 
         table[name] = {concept: own.get("accuracy", own.get("mae")) for concept, own in scores["concepts"].items()}
         table[name]["sim"] = scores["composition"]["sim"]
     print(pd.DataFrame(table).T.round(4))
+
+    test = everything.subset(everything.rows("test"))
+    for strategy in ("branch", "finetune"):
+        print(f"Changed by {strategy}:", changes(models["before"], models[strategy], test))
 
 
 if __name__ == "__main__":
