@@ -74,6 +74,8 @@ def audit(
     encoder: _Encoders = None,
     model: _Models = None,
     predictions: _Predictions = None,
+    predicted: flag.Predicted = None,
+    classes: flag.Classes = None,
     target: _Target = None,
     holdout: _Holdout = None,
     exclude: _Exclude = None,
@@ -99,6 +101,7 @@ def audit(
     request = Request(
         sources, predictions, target, seen_per_value, holdout, exclude, seed or 0, size, device, precision
     )
+    request = replace(request, predicted=flag.assignments("predicted", predicted), classes=flag.class_files(classes))
     options = (_bounded(reading, data) if encoder else reading).options(seed)
     rows_read = read_for("audit" if has_features else "labels", data, concepts, options)
     report = run_audit(rows_read, request, Origin(data, concepts, options, out))

@@ -6,8 +6,9 @@
 __all__ = ['Data', 'Run', 'Concepts', 'Embeddings', 'Images', 'ImageColumn', 'IdColumn', 'Group', 'Root', 'RowCount', 'SkipBad',
            'Encoding', 'Decimal', 'Method', 'Preset', 'Encoder', 'Freeze', 'Size', 'Epochs', 'Rate', 'BatchSize',
            'Augment', 'Balance', 'Dims', 'Loss', 'Weight', 'Invariant', 'Align', 'CovFraction', 'Select', 'Config',
-           'Resume', 'SeenPerValue', 'Seed', 'Device', 'Precision', 'OutFolder', 'OutFile', 'Overwrite', 'AsJson',
-           'assignments', 'Input', 'GroupedInput', 'Backbone', 'Shaping', 'Training']
+           'Resume', 'SeenPerValue', 'Predicted', 'Classes', 'Seed', 'Device', 'Precision', 'OutFolder', 'OutFile',
+           'Overwrite', 'AsJson', 'assignments', 'class_files', 'Input', 'GroupedInput', 'Backbone', 'Shaping',
+           'Training']
 
 # %% ../../nbs/api/cli/options.ipynb #9c7f5348
 from collections.abc import Callable
@@ -104,6 +105,15 @@ SeenPerValue = Annotated[
     int | None, _option("Input", "See only M cells per value of the larger of the first two concepts.", metavar="M")
 ]
 
+# %% ../../nbs/api/cli/options.ipynb #eef81ab7
+Predicted = Annotated[
+    list[str] | None, _option("Input", "The column of a concept's predictions; repeat it.", metavar="CONCEPT=COLUMN")
+]
+Classes = Annotated[
+    list[str] | None,
+    _option("Input", "The model's classes, a line each, in the order of its scores.", metavar="[CONCEPT=]FILE"),
+]
+
 # %% ../../nbs/api/cli/options.ipynb #d712033b
 Seed = Annotated[int | None, _option("Options", "Seeds everything that is random; 0 by default.", metavar="S")]
 Device = Annotated[str | None, _option("Options", "cpu, cuda or mps; by default, CUDA if there is a GPU.", metavar="D")]
@@ -121,6 +131,8 @@ def assignments(flag: str, texts: list[str] | None, convert: Callable[[str], Any
     pairs = {}
     for text in texts or []:
         name, equals, value = text.partition("=")
+        if name.strip() in pairs:
+            raise InputError(f"--{flag} is given twice for {name.strip()!r}. Keep one.")
         try:
             pairs[name.strip()] = convert(value.strip())
         except ValueError:
@@ -130,6 +142,13 @@ def assignments(flag: str, texts: list[str] | None, convert: Callable[[str], Any
                 f"--{flag} takes NAME=VALUE, as in pan={'2' if convert is not str else '...'}, not {text!r}."
             )
     return pairs
+
+# %% ../../nbs/api/cli/options.ipynb #d63fb003
+def class_files(texts: list[str] | None) -> str | dict[str, str] | None:
+    "The `--classes` flags, as `cg.audit` takes them."
+    if texts and len(texts) == 1 and ("=" not in texts[0] or Path(texts[0]).is_file()):
+        return texts[0]
+    return assignments("classes", texts) or None
 
 # %% ../../nbs/api/cli/options.ipynb #de2038fe
 def _given(*groups: Any) -> dict[str, Any]:

@@ -30,8 +30,8 @@ from .features.embedding import Question, audit_embedding, embedded
 from .features.scores import Findings, levels_of
 from .features.verdict import verdict
 from .origin import Origin, repair_call
-from .predictions.grading import describe_grade, grade
-from .predictions.reading import Predictions, read_predictions
+from .predictions.grading import Graded, describe_grade, grade, graded_rows
+from .predictions.reading import read_predictions
 from .result import Audit
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #b8b05e59
@@ -49,8 +49,12 @@ class Request:
     size: int | None = None
     device: Any = "auto"
     precision: str | None = None
+    predicted: Mapping[str, str] | None = None
+    classes: Any = None
 
     def __post_init__(self) -> None:
+        if self.predictions is None and (self.predicted or self.classes is not None):
+            raise InputError("--predicted and --classes describe a model's predictions. Give --predictions FILE too.")
         if self.seen_per_value is not None and self.holdout is not None:
             raise InputError("--seen-per-value and --holdout each choose the unseen cells. Give one.")
         checked = {"seed": self.seed, "seen_per_value": self.seen_per_value, "size": self.size}
@@ -87,7 +91,7 @@ def _target(name: str | None, grid: Grid) -> str | None:
     return found[0] if found else None
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #76a66631
-def _training_rows(data: ConceptData, grid: Grid, predictions: Predictions | None) -> np.ndarray:
+def _training_rows(data: ConceptData, grid: Grid, predictions: Graded | None) -> np.ndarray:
     "A mask of the grid's rows."
     if predictions:
         return predictions.training
@@ -111,7 +115,7 @@ def _scored(question: Question, encoders: dict[str, Any], request: Request, rank
     return findings
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #dda6d11d
-def _graded(predictions: Predictions, data: ConceptData) -> tuple[dict[str, Any], list[str], bool]:
+def _graded(predictions: Graded, data: ConceptData) -> tuple[dict[str, Any], list[str], bool]:
     "`predictions` in audit.json, its verdict, and whether the model has a weakness that `repair` is for."
     answers, lines, weak = predictions.answers, [], False
     graded = {answers.grid.names[k]: grade(answers, k, predictions.training, data.groups) for k in answers.concepts}
@@ -171,7 +175,7 @@ def _data_notes(data: ConceptData, grid: Grid) -> list[str]:
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #c86e73cb
 def _conclusion(
-    report: Audit, request: Request, encoders: dict[str, Any], predictions: Predictions | None, tied: dict[str, Any]
+    report: Audit, request: Request, encoders: dict[str, Any], predictions: Graded | None, tied: dict[str, Any]
 ) -> dict[str, Any]:
     "`verdict`, `command` and `notes` in audit.json. `tied` describes the most dependent pair of concepts."
     lines, notes = list[str](), _data_notes(report.data, report.grid)
@@ -204,7 +208,8 @@ def run_audit(data: ConceptData, request: Request, origin: Origin) -> Audit:
     given = None
     if request.predictions is not None:
         table, id_column = origin.table(data), origin.options.id_column
-        given = read_predictions(request.predictions, table, data, grid, request.target, id_column)
+        said = request.target, id_column, request.predicted, request.classes
+        given = graded_rows(read_predictions(request.predictions, table, data, grid, *said), data, grid)
 
     training = _training_rows(data, grid, given)
     pairs = dependence(grid, training)
@@ -225,6 +230,8 @@ def audit(
     *,
     encoder: Any = None,  # timm:NAME, hf:NAME, a folder, a module, a model or a RUN; a list or dict compares several
     predictions: Any = None,  # a model's labels or probabilities: a table, its path, an array, or a dict of arrays
+    predicted: Mapping[str, str] | None = None,  # by concept, the column of `predictions` that holds its answers
+    classes: Any = None,  # the model's classes in order: a list or a file, or a dict of those by concept
     target: str | None = None,  # grade this concept alone
     seen_per_value: int | None = None,  # the paper's cyclic split, over the first two concepts
     holdout: Any = None,  # or a table of the cells to hold out
@@ -237,6 +244,7 @@ def audit(
 ) -> Audit:
     "Find where a model's predictions fail, and how features do on combinations of labels that they never saw."
     request = Request(encoder, predictions, target, seen_per_value, holdout, exclude, seed, size, device, precision)
+    request = replace(request, predicted=predicted, classes=classes)
     if isinstance(features, ConceptData):
         if labels is not None or concepts is not None or options:
             raise InputError("What cg.read returns has its labels already. Give concepts and options to cg.read.")
