@@ -1,10 +1,7 @@
 """Shape, audit and repair latent spaces in which each concept has its own orthogonal axes."""
 
-from functools import partial
 from importlib import import_module
 from typing import Any
-
-from .supplied import SUPPLIED
 
 # Names load on first use, so that importing the package imports neither torch nor fastai.
 _HOMES = {
@@ -41,22 +38,6 @@ _HOMES = {
     "train": "runs",
 }
 __all__ = list(_HOMES)
-
-# What objects of the lower layers ask of the upper ones.
-_SUPPLIERS = {
-    "audit_report": "views.audit.report",
-    "data_display": "views.displays",
-    "extend": "workflows.extend",
-    "model_display": "views.displays",
-    "study_report": "views.studies.report",
-}
-
-
-def _call(name: str, /, *arguments: Any, **options: Any) -> Any:
-    return getattr(import_module(f"{__name__}.{_SUPPLIERS[name]}"), name)(*arguments, **options)
-
-
-SUPPLIED.update({name: partial(_call, name) for name in _SUPPLIERS})
 
 
 def __getattr__(name: str) -> Any:

@@ -105,6 +105,5 @@ website:
               - api/limits.ipynb
               - api/progress.ipynb
               - api/processes.ipynb
-              - api/supplied.ipynb
               - api/results.ipynb
               - api/runs.ipynb

@@ -14,16 +14,36 @@ import concept_geom as cg
 from concept_geom.settings import PRESETS
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["supplied", "errors", "limits", "processes", "progress", "files", "concepts", "settings"]
+LAYERS = ["errors", "limits", "processes", "progress", "files", "concepts", "settings"]
 LAYERS += ["geometry", "data", "models", "training", "workflows", "views", "results", "runs", "cli", "__main__"]
+# The only methods that import from a higher layer, and what each takes from there.
+UPWARD = {
+    ("data.dataset", "ConceptData._repr_html_"): "views.displays",
+    ("models.concept_model", "ConceptModel._repr_html_"): "views.displays",
+    ("models.concept_model", "ConceptModel.extend"): "workflows.extend",
+    ("workflows.audit.result", "Audit._repr_html_"): "views.audit.report",
+    ("workflows.studies.study", "Study._repr_html_"): "views.studies.report",
+}
+
+
+def without_upward_imports(tree, module):
+    """Takes out each exception that `UPWARD` names for this module. One that isn't there is an error."""
+    for (home, method), target in UPWARD.items():
+        if home == module:
+            node = tree
+            for name in method.split("."):
+                (node,) = (child for child in node.body if getattr(child, "name", None) == name)
+            (upward,) = (line for line in node.body if getattr(line, "module", None) == f"concept_geom.{target}")
+            node.body.remove(upward)
+    return tree
 
 
 def imports_by_module():
-    """Every import of every module, those inside functions too, as dotted names."""
+    """Every import of every module but for `UPWARD`, those inside functions too, as dotted names."""
     imports = {}
     for path in (ROOT / "concept_geom").rglob("*.py"):
         parts, found = path.relative_to(ROOT).with_suffix("").parts, set()
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        for node in ast.walk(without_upward_imports(ast.parse(path.read_text("utf-8")), ".".join(parts[1:]))):
             if isinstance(node, ast.Import):
                 found |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
@@ -37,7 +57,7 @@ def test_imports_point_down_and_only_training_has_fastai():
     imports = imports_by_module()
     del imports["concept_geom.__init__"]
     inner = [(module, target) for module, targets in imports.items() for target in targets if target in imports]
-    assert len(inner) > 100
+    assert len(inner) > 100 and all(f"concept_geom.{home}" in imports for home, _ in UPWARD)
     for module, target in inner:
         assert LAYERS.index(target.split(".")[1]) <= LAYERS.index(module.split(".")[1]), f"{module} imports {target}"
     for module, targets in imports.items():

@@ -80,7 +80,7 @@ def predict(
     from concept_geom.data.tables.table import write_table
     from concept_geom.data.unlabeled import read_unlabeled
     from concept_geom.models.concept_model import load
-    from concept_geom.workflows.applying import predictions
+    from concept_geom.workflows.outputs import predictions
 
     refuse_existing([out] if out else [], overwrite)
     table = predictions(load(run, device), read_unlabeled(sources or [], reading.options(seed)), unknown, precision)
@@ -105,7 +105,7 @@ def embed(
 ) -> None:
     "Write every row's features to .npy, or to .npz with the rows' names as IDs."
     from concept_geom.data.unlabeled import read_unlabeled
-    from concept_geom.workflows.applying import feature_source, write_features
+    from concept_geom.workflows.outputs import feature_source, write_features
 
     if out.suffix.lower() not in (".npy", ".npz"):
         raise InputError(f"Features are written as .npy or .npz. Try --out {out.with_suffix('.npy')}.")
@@ -172,21 +172,21 @@ def edit(
     "Change some of an image's concepts and find the nearest real images. `--out` draws them as a PNG."
     from concept_geom.data.unlabeled import read_unlabeled
     from concept_geom.models.concept_model import load
-    from concept_geom.workflows import applying
+    from concept_geom.workflows import outputs
 
     if out and out.suffix.lower() != ".png":
         raise InputError(f"The picture is a PNG. Try --out {out.with_suffix('.png')}.")
     refuse_existing([out] if out else [], overwrite)
     model, wanted = load(run, device), _wanted_labels(where)
-    labels = applying.typed_labels(model, flag.assignments("set", to_set))
-    amounts = applying.typed_labels(model, flag.assignments("shift", shift), amounts=True)
+    labels = outputs.typed_labels(model, flag.assignments("set", to_set))
+    amounts = outputs.typed_labels(model, flag.assignments("shift", shift), amounts=True)
 
     rows_read = read_unlabeled([gallery], reading.options())
-    original = applying.query_inputs(query, rows_read)
+    original = outputs.query_inputs(query, rows_read)
     features = model.embed(original)
     edited = model.shift(model.edit(features, labels), amounts)
-    kept = applying.gallery_mask(model, gallery, wanted, reading.options()) if wanted else None
-    found = applying.matches(model, edited, rows_read, k, only or None, kept)
+    kept = outputs.gallery_mask(model, gallery, wanted, reading.options()) if wanted else None
+    found = outputs.matches(model, edited, rows_read, k, only or None, kept)
     before, after = (model.decode(own).to_dict("records")[0] for own in (features, edited))
     _show_matches(found, {"query": before, "edited": after}, original, rows_read.usable, out, as_json)
 

@@ -18,7 +18,6 @@ from .inputs.base import Inputs
 from .inputs.cache import digest
 from .inputs.pixels import Preprocessing
 from ..errors import InputError, listing
-from ..supplied import SUPPLIED
 
 # %% ../../nbs/api/data/dataset.ipynb #3938a00d
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,7 +111,9 @@ class ConceptData:
         return lines
 
     def _repr_html_(self) -> str:
-        return SUPPLIED["data_display"](self)
+        from concept_geom.views.displays import data_display
+
+        return data_display(self)
 
     def __repr__(self) -> str:
         counts = {name: len(self.rows(name)) for name in ("train", "valid", "test", "unused")}

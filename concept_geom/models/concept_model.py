@@ -29,16 +29,15 @@ from ..geometry.losses import label_gap
 from ..geometry.pooling import OrthogonalPooling
 from ..geometry.space import ConceptSpace, nearest
 from .branch import Branch, from_cache, joint_space, quickened_branches
+from .decoders import fit_decoders
 from .devices import pick_device
 from .encoders.encoder import make_encoder
 from .encoders.features import computed_features, device_of
 from .export import export_onnx
 from .familiarity import familiarity, unknown_below
-from .finishing import fit_decoders
 from .scoring import Scored
-from .searching import item_coordinates, rows_where
+from .search import item_coordinates, rows_where
 from .storage import MODEL_FILES, ModelParts, load_parts, save_parts
-from ..supplied import SUPPLIED
 
 # %% ../../nbs/api/models/concept_model.ipynb #5d8ba08a
 class _Parts(nn.Module):
@@ -383,10 +382,14 @@ class ConceptModel(_Scoring, _Editing, _Combining, _Searching):
 
     def extend(self, data: ConceptData, strategy: str = "branch", **settings: Any) -> "ConceptModel":
         "A new model that has `data`'s concepts, or their new classes, too. This one stays as it is."
-        return SUPPLIED["extend"](self, data, strategy, **settings)
+        from concept_geom.workflows.extend import extend
+
+        return extend(self, data, strategy, **settings)
 
     def _repr_html_(self) -> str:
-        return SUPPLIED["model_display"](self)
+        from concept_geom.views.displays import model_display
+
+        return model_display(self)
 
     def __repr__(self) -> str:
         return _outline(self)

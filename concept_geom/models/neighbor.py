@@ -13,7 +13,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 
 from ..data.inputs.base import Reader, chunks
 from ..geometry.metrics import errors
-from .finishing import Labels
+from .decoders import Labels
 
 # %% ../../nbs/api/models/neighbor.ipynb #cc5d8890
 _SIDE = 16

@@ -21,7 +21,7 @@ from ..data.dataset import ConceptData
 from ..errors import InputError, warn
 from ..geometry.metrics import Undefined, composition, errors, pair_spearman, v_score
 from ..geometry.space import ConceptSpace
-from .finishing import joined
+from .decoders import joined
 
 # %% ../../nbs/api/models/scoring.ipynb #7eabb6a1
 def rows_to_score(data: ConceptData, met: np.ndarray) -> tuple[np.ndarray, str]:

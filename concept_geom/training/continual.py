@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ..models.branch import Branch
-from ..models.finishing import joined
+from ..models.decoders import joined
 from .learner import ConceptLearner
 from .network import ConceptNetwork, Feed
 from .plan import Plan

@@ -16,7 +16,7 @@ from ..data.sampling import class_sample
 from ..geometry.decoders import affordable_rows, fit_logistic
 from ..geometry.pooling import OrthogonalPooling
 from ..models.encoders.networks import Head
-from ..models.finishing import Labels
+from ..models.decoders import Labels
 
 # %% ../../nbs/api/training/head_start.ipynb #6357e44c
 _PENALTIES = (1.0, 100.0)

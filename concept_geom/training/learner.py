@@ -31,7 +31,7 @@ from ..errors import InputError
 from ..geometry.pooling import OrthogonalPooling
 from ..models.branch import Branch
 from ..models.concept_model import ConceptModel
-from ..models.finishing import fit_decoders
+from ..models.decoders import fit_decoders
 from ..models.neighbor import neighbor_errors
 from ..models.storage import ModelParts
 from ..processes import process_count

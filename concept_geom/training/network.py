@@ -19,7 +19,7 @@ from ..geometry.moments import Moments
 from ..models.branch import Branch
 from ..models.encoders.encoder import Encoder
 from ..models.encoders.features import batch_rows, cached_features, device_of, feature_batches
-from ..models.finishing import Labels
+from ..models.decoders import Labels
 
 # %% ../../nbs/api/training/network.ipynb #2eafcad6
 class Feed:

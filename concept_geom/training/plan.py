@@ -27,7 +27,7 @@ from ..errors import InputError, Problems, counted, unknown
 from ..models.devices import half_precision, pick_device, safe_in_bfloat16
 from ..models.encoders.encoder import Encoder, make_encoder
 from ..models.encoders.networks import open_residuals
-from ..models.finishing import Labels, check_trainable
+from ..models.decoders import Labels, check_trainable
 from ..processes import process_count, refuse_several
 from ..settings import METHODS, Settings
 from .distributed import join_processes

@@ -17,7 +17,7 @@ from ..concepts import Concept
 from ..data.inputs.base import chunks
 from ..geometry.decoders import Decoder, fit_decoder
 from ..geometry.moments import Moments
-from ..models.finishing import joined
+from ..models.decoders import joined
 from ..processes import own_share, process_count
 from .distributed import gathered, merged, take_from_first
 from .network import ConceptNetwork, Feed

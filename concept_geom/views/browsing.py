@@ -18,7 +18,7 @@ from ..data.dataset import ConceptData
 from ..errors import ConceptWarning, InputError
 from ..geometry.space import nearest
 from ..models.concept_model import ConceptModel
-from ..models.finishing import joined
+from ..models.decoders import joined
 from ..workflows.audit.answers import Answers
 
 # %% ../../nbs/api/views/browsing.ipynb #0d2beb62

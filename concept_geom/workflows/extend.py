@@ -21,7 +21,7 @@ from ..errors import InputError, Problems, listing, unknown
 from ..geometry.metrics import errors
 from ..models.concept_model import ConceptModel
 from ..models.encoders.features import weights_digest
-from ..models.finishing import joined
+from ..models.decoders import joined
 from ..models.repaired import RepairHead
 from ..models.storage import ModelParts
 from ..settings import Settings

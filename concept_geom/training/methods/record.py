@@ -13,7 +13,7 @@ import numpy as np
 from fastai.callback.core import Callback
 
 from ...concepts import Concept
-from ...models.finishing import Labels
+from ...models.decoders import Labels
 from ...settings import Settings
 from ..network import ConceptNetwork, Feed
 from ..objective import Loss

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ...concepts import Concept
 from ...geometry.subspaces import best_axes
-from ...models.finishing import Labels
+from ...models.decoders import Labels
 from .record import Method
 from ..network import ConceptNetwork, Feed
 

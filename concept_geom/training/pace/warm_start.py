@@ -17,7 +17,7 @@ from ...geometry.decoders import targets
 from ...geometry.pooling import OrthogonalPooling
 from ...models.encoders.encoder import Encoder
 from ...models.encoders.features import device_of
-from ...models.finishing import Labels
+from ...models.decoders import Labels
 
 # %% ../../../nbs/api/training/pace/warm_start.ipynb #dab45647
 def _goals(concept: Concept, codes: Tensor, axes: int) -> Tensor:

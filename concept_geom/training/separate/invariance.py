@@ -17,7 +17,7 @@ import torch
 from ...data.augment import DEFAULT_AUGMENT, parse_transforms
 from ...data.cells import Levels
 from ...errors import warn
-from ...models.finishing import Labels
+from ...models.decoders import Labels
 from ...progress import say
 from ...settings import Settings
 from ..network import Feed

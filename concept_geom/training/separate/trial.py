@@ -17,7 +17,7 @@ from ...data.inputs.cache import cached, digest
 from ...data.sampling import seeded
 from ...models.devices import evaluating, half_precision, safe_in_bfloat16
 from ...models.encoders.networks import small_cnn
-from ...models.finishing import Labels
+from ...models.decoders import Labels
 from ...progress import track
 from ...settings import Settings
 from ..distributed import from_each

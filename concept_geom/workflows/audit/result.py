@@ -20,7 +20,6 @@ from ...data.grid import Grid
 from ...data.tables.table import write_table
 from ...errors import InputError, unknown
 from ...files import refuse_existing, whole_result, write_bytes, write_json
-from ...supplied import SUPPLIED
 from .answers import Answers, cell_table, mistake_table
 from .features.scores import Findings
 from .origin import Origin
@@ -91,7 +90,9 @@ class Audit:
         return "\n".join(self["verdict"])
 
     def _repr_html_(self, page: bool = False) -> str:
-        return SUPPLIED["audit_report"](self, page)
+        from concept_geom.views.audit.report import audit_report
+
+        return audit_report(self, page)
 
 # %% ../../../nbs/api/workflows/audit/result.ipynb #fa96378b
 def map_points(found: Findings, positions: np.ndarray) -> np.ndarray:

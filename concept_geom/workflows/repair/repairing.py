@@ -28,13 +28,13 @@ from ...models.devices import pick_device
 from ...models.encoders.depths import DeepEncoder, at_depths
 from ...models.encoders.encoder import Encoder, make_encoder
 from ...models.encoders.features import cached_features
-from ...models.finishing import check_trainable
+from ...models.decoders import check_trainable
 from ...models.repaired import RepairHead
 from ...models.stacked import ModelEncoder
 from ...models.storage import ModelParts
 from ...progress import say
 from ...settings import Settings
-from ..applying import is_run
+from ..outputs import is_run
 from .advice import beyond_features, separate_groups_note
 from .checking import HeldOut, calibrate, compare, cross_validate
 from .fitting import Problem, fit_head, level_table, readout

@@ -22,7 +22,6 @@ from ...errors import InputError
 from ...files import refuse_existing, sole_writer, whole_result, write_bytes, write_json
 from ...processes import refuse_several
 from ...progress import say
-from ...supplied import SUPPLIED
 
 # %% ../../../nbs/api/workflows/studies/study.ipynb #d27820f6
 Run = dict[str, Any]  # what was varied, its `scores` by name, and what the pictures need
@@ -59,7 +58,9 @@ class Study:
         return f"{self.title}\n{self.table.to_string(index=False, float_format='{:.3f}'.format)}"
 
     def _repr_html_(self, page: bool = False) -> str:
-        return SUPPLIED["study_report"](self, page)
+        from concept_geom.views.studies.report import study_report
+
+        return study_report(self, page)
 
 # %% ../../../nbs/api/workflows/studies/study.ipynb #829bea03
 def _result_files(folder: Path, command: str) -> list[Path]:

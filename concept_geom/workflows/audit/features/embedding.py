@@ -27,7 +27,7 @@ from ....models.concept_model import ConceptModel
 from ....models.encoders.depths import at_depths
 from ....models.encoders.features import cached_features
 from ....progress import say
-from ...applying import feature_source
+from ...outputs import feature_source
 from .grid_features import GridFeatures
 from .rounds import paced
 from .scores import Findings, Scorer, decodability, geometry, score_grid
