@@ -24,10 +24,9 @@ from ...limits import check_limit
 from ...models.branch import Branch
 from ...models.concept_model import ConceptModel
 from ...models.encoders.features import computed_features, device_of
-from ...models.repaired import RepairHead, plain_decoder
+from ...models.repaired import RepairHead, centered_pool, plain_decoder
 from ...progress import say
 from ...settings import Settings
-from .fitting import centered_pool, finished_head
 
 # %% ../../../nbs/api/workflows/repair/growing.ipynb #ce12225a
 _MOST_CONFUSED = 0.25  # of a class's rows
@@ -61,7 +60,7 @@ def _refitted(
     check_limit("levels in a repair", sum(sizes), "The grown model", "Merge rare classes.")
     new_rows = Examples.of(head.rule.standardized(features), levels)
     rule, rows = refit(head.rule, head.memory.recall() + new_rows, sizes)
-    return finished_head(rule, rows, head.kinds, (head.number_vectors, head.number_bias)), rows
+    return RepairHead.of(rule, rows, head.kinds, (head.number_vectors, head.number_bias)), rows
 
 # %% ../../../nbs/api/workflows/repair/growing.ipynb #b1e632c0
 def _regrown(
