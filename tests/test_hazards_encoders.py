@@ -12,7 +12,10 @@ from torch import nn
 
 import concept_geom as cg
 from concept_geom.data.inputs.images import Images
+from concept_geom.data.inputs.pixels import Preprocessing
+from concept_geom.models.encoders.depths import at_depths
 from concept_geom.models.encoders.encoder import Encoder, build_network, make_encoder
+from concept_geom.models.encoders.hugging_face import Transformer
 
 pytestmark = pytest.mark.filterwarnings("error::concept_geom.errors.ConceptWarning")
 
@@ -143,6 +146,69 @@ def test_timm_features_are_the_models_own(name, mode, tmp_path):
     encoder = make_encoder(str(tmp_path), Images(photos), frozen=True)
     assert_features(encoder, photos, expected)
     torch.testing.assert_close(features_of(encoder, photos), expected, rtol=1e-3, atol=1e-4)
+
+
+def deep_features(network, kind):
+    encoder = at_depths(Encoder(network, {"type": kind}, Preprocessing("images", (3, 32, 32))).eval())
+    x = encoder.example(3)
+    return 2 * x - 1, encoder(x)[:, encoder.blocks[0] :]
+
+
+DEEP = dict(VIT, num_hidden_layers=4)
+STAGES = dict(image_size=32, depths=[1] * 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "class_token", "patches"),
+    [
+        ("Dinov2", DEEP, True, slice(1, None)),
+        ("Dinov2WithRegisters", dict(DEEP, num_register_tokens=3), True, slice(4, None)),
+        ("DeiT", DEEP, True, slice(2, None)),
+        ("Yolos", dict(DEEP, image_size=[32, 32], num_detection_tokens=5), True, slice(1, -5)),
+        ("SiglipVision", DEEP, False, slice(None)),
+        ("IJepa", DEEP, False, slice(None)),
+        ("Swin", dict(STAGES, patch_size=2, embed_dim=8, num_heads=[1] * 4, window_size=2), False, slice(None)),
+    ],
+)
+def test_hugging_face_tokens_are_split_as_the_model_splits_them(name, config, class_token, patches):
+    model = tiny(name, **config)
+    x, ours = deep_features(Transformer(model), "hf")
+    states = model(x, output_hidden_states=True).hidden_states[1:]
+    blocks = [[state[:, 0]] * class_token + [state[:, patches].mean(1)] for state in states]
+    torch.testing.assert_close(ours, torch.cat(sum(blocks, []), 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "class_token", "first_patch"),
+    [
+        ("test_vit", dict(reg_tokens=3), True, 4),
+        ("test_vit", dict(reg_tokens=2, class_token=False, global_pool="avg"), False, 2),
+        ("test_vit", dict(class_token=False, global_pool="map"), False, 0),
+        ("deit_tiny_distilled_patch16_224", dict(embed_dim=12), True, 2),
+    ],
+)
+def test_timm_tokens_are_split_as_the_model_splits_them(name, options, class_token, first_patch):
+    model, states = timm.create_model(name, num_classes=0, img_size=32, depth=4, **options), []
+    x, ours = deep_features(model, "timm")
+    for block in model.blocks:
+        block.register_forward_hook(lambda _, __, state: states.append(state))
+    model(x)
+    blocks = [[state[:, 0]] * class_token + [state[:, first_patch:].mean(1)] for state in states]
+    torch.testing.assert_close(ours, torch.cat(sum(blocks, []), 1))
+
+
+def test_an_encoder_keeps_its_pixel_statistics_where_its_network_is():
+    encoder = Encoder(nn.Conv2d(3, 4, 3, device="meta"), {"type": "custom"}, Preprocessing("images", (3, 8, 8)))
+    assert at_depths(encoder).pixel_mean.is_meta
+
+
+def test_loading_leaves_the_warnings_and_bars_of_transformers(tmp_path):
+    for part in ARCHITECTURES["vit"]()[:2]:
+        part.save_pretrained(tmp_path)
+    hf.logging.set_verbosity_warning()
+    hf.logging.enable_progress_bar()
+    build_network(make_encoder(f"hf:{tmp_path}", Images(photographs((8, 8))), frozen=True).recipe)
+    assert hf.logging.get_verbosity() == hf.logging.WARNING and hf.logging.is_progress_bar_enabled()
 
 
 @pytest.mark.parametrize("width", [16, 4])  # with 4, the map's sides and its channels are equally long

@@ -12,6 +12,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -89,18 +90,26 @@ class Encoder(nn.Module):
         self.network = network.to(memory_format=torch.channels_last) if self.channels_last else network  # type: ignore[call-overload]
         width = recipe.get("remix")  # a warm start puts a linear layer behind the network
         self.remix: nn.Module = nn.Linear(width, width) if width else nn.Identity()
-        self.register_buffer("pixel_mean", torch.tensor(preprocessing.mean).view(-1, 1, 1), persistent=False)
-        self.register_buffer("pixel_std", torch.tensor(preprocessing.std).view(-1, 1, 1), persistent=False)
+        device = next(chain(network.parameters(), network.buffers()), torch.empty(0)).device
+        for name, values in (("pixel_mean", preprocessing.mean), ("pixel_std", preprocessing.std)):
+            self.register_buffer(name, torch.tensor(values, device=device).view(-1, 1, 1), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
+        return self.features_from(self.network(self.prepared(x)))
+
+    def prepared(self, x: Tensor) -> Tensor:
+        "A batch as the network takes it."
         if self.preprocessing.input == "images":
             x = x / 255 if x.dtype == torch.uint8 else x
             x = x.mean(1, keepdim=True) if len(self.pixel_mean) == 1 else x
             x = (x - self.pixel_mean) / self.pixel_std
         layout = torch.channels_last if self.channels_last else torch.contiguous_format
-        output = self.network(x.contiguous(memory_format=layout))
+        return x.contiguous(memory_format=layout)
+
+    def features_from(self, output: Any) -> Tensor:
+        "The network's output as one vector a row."
         features = as_vectors(output, self.recipe.get("output") == "NHWC").float()
-        with torch.autocast(x.device.type, enabled=False) if "remix" in self.recipe else nullcontext():
+        with torch.autocast(features.device.type, enabled=False) if "remix" in self.recipe else nullcontext():
             return self.remix(features)
 
     def set_remix(self, layer: nn.Linear | None) -> None:

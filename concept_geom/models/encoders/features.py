@@ -77,7 +77,7 @@ def _answer_to_noise(module: nn.Module, preprocessing: Preprocessing) -> tuple[i
     noise = torch.rand(count, *preprocessing.shape, generator=torch.Generator().manual_seed(0))
     with evaluating(module):
         answer = _exactly(module, noise.to(device_of(module)))
-    return answer.shape[1], answer[:, :16].bfloat16().tolist()
+    return answer.shape[1], answer[:, :: max(1, answer.shape[1] // 32)].bfloat16().tolist()  # some of every block
 
 # %% ../../../nbs/api/models/encoders/features.ipynb #ff973c7d
 def features_key(module: nn.Module, preprocessing: Preprocessing, inputs: Inputs) -> str:
