@@ -31,8 +31,7 @@ from ..errors import InputError
 from ..geometry.pooling import OrthogonalPooling
 from ..models.branch import Branch
 from ..models.concept_model import ConceptModel
-from ..models.decoders import fit_decoders
-from ..models.neighbor import neighbor_errors
+from ..models.decoders import fit_decoders, neighbor_errors
 from ..models.storage import ModelParts
 from ..processes import process_count
 from ..progress import say
