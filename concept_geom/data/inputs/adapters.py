@@ -96,7 +96,7 @@ class Items(Inputs):
     def _hashes(self) -> Iterator[int]:
         def hashes(rows: np.ndarray) -> list[int]:
             if self.kind == "images":
-                return Images(self.fetch(rows)).hashes.tolist()
+                return Images(self.fetch(rows)).stored_hashes.tolist()
             return [content_hash(np.asarray(x).tobytes()) for x in self.fetch(rows)]
 
         return _each_chunk(self._in_workers(hashes), len(self))

@@ -21,7 +21,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_dir
 
-from .mapped import write_rows
+from .mapped import load_mapped, write_rows
 from ...errors import InputError
 from ...files import atomic_write
 
@@ -80,7 +80,7 @@ def lookup(key: str) -> np.ndarray | None:
             with suppress(OSError):  # the folder may be read-only
                 os.utime(path)
         _sound.add(_version(path))
-        return np.load(path, mmap_mode="r")
+        return load_mapped(path)
     except (OSError, ValueError, EOFError):
         return None
 
@@ -164,7 +164,7 @@ def cached(key: str, count: int, chunks: Callable[[], Iterable[np.ndarray]]) -> 
         with FileLock(folder / f"entry-{key}.lock"):
             if lookup(key) is None:  # another process may have written it meanwhile
                 _write(path, count, chunks())
-            entry = np.load(path, mmap_mode="r")
+            entry = load_mapped(path)
         _evict(limit, path)
         return entry
     except OSError as error:

@@ -15,6 +15,7 @@ import numpy as np
 from PIL import Image
 
 from .base import content_hash
+from .feeding.colors import deep_colors, profile_of
 from .pixels import PixelRange, as_shown, as_uint8, extent, file_bytes, open_image
 from ...errors import InputError
 
@@ -71,7 +72,8 @@ class Checked(NamedTuple):
 
     hash: int
     extent: PixelRange | None = None
-    dim_color: bool = False  # 16-bit color, of which Pillow reads only the upper 8 bits, and those are nearly unused
+    deep_color: bool = False  # a file with 16 bits of each color
+    profile: int = 0  # the hash of a PIL image's color profile; a file's is part of its content
 
 # %% ../../../nbs/api/data/inputs/checking.ipynb #bf5a58fb
 def _checked_array(array: Any) -> Checked:
@@ -82,14 +84,12 @@ def _checked_array(array: Any) -> Checked:
     return Checked(content_hash(repr(pixels.shape).encode() + pixels.tobytes()), values)
 
 # %% ../../../nbs/api/data/inputs/checking.ipynb #d0464eef
-_DIM = 64  # of 255: the upper bits of 14-bit values, or fewer, stay below it
-
-
 def _checked_file(content: bytes) -> Checked:
-    image: Any = open_image(content)
-    deep_color = image.mode.startswith("RGB") and any(";16" in str(tile[3]) for tile in image.tile)
-    if image.mode.startswith("I") or deep_color:
-        return Checked(content_hash(content), extent(image), deep_color and np.max(image.convert("RGB")) < _DIM)
+    image = open_image(content)
+    if (values := deep_colors(image)) is not None:
+        return Checked(content_hash(content), extent(values[..., :3]), deep_color=True)
+    if image.mode.startswith("I"):
+        return Checked(content_hash(content), extent(image))
     if image.format == "PNG":
         image.verify()
     elif image.format in ("JPEG", "MPO"):
@@ -107,7 +107,8 @@ def checked(source: Any) -> Checked:
         return _checked_array(source)
     try:
         if isinstance(source, Image.Image):
-            return _checked_array(np.asarray(source if extent(source) else as_shown(source)))
+            check = _checked_array(np.asarray(source if extent(source) else as_shown(source, color_space="stored")))
+            return check._replace(profile=content_hash(profile)) if (profile := profile_of(source)) else check
         return _checked_file(file_bytes(source))
     except InputError:
         raise

@@ -23,6 +23,7 @@ from safetensors.torch import load_file
 
 from ...concepts import label_key
 from .feature_tables import VECTOR_NAMES, Saved, table_vectors
+from .mapped import load_mapped
 from .vectors import Shards, Vectors
 from ..tables.joining import Join, Rows, join, name_columns
 from ..tables.names import is_counter, natural_order, spelled, titled_as_id, titled_as_row_number
@@ -45,7 +46,7 @@ def _arrays_in(path: Path) -> dict[Any, Any]:
         elif path.suffix.lower() in (".pt", ".pth"):
             content = torch.load(path, map_location="cpu", weights_only=True)
         else:
-            content = np.load(path, mmap_mode="r", allow_pickle=False)
+            content = load_mapped(path)
         if isinstance(content, tuple | list) and len({np.shape(getattr(part, "shape", 0)) for part in content}) > 1:
             return {f"item {place}": part for place, part in enumerate(content)}  # as in (features, labels)
         return dict(content) if hasattr(content, "keys") else {"embeddings": content}
@@ -155,7 +156,7 @@ def _joined_shards(paths: list[Path], known: Collection[str], encoding: str | No
     matrices, frames = [], []
     for path in paths:
         part = open_vectors(path, known, encoding, decimal)
-        small = part.vectors.matrix.nbytes < 2**16  # a mapped file stays open, and a process may open only so many
+        small = part.vectors.matrix.nbytes < 2**16  # there may be a file a row, and a process has only so many maps
         matrices.append(np.array(part.vectors.matrix) if small else part.vectors.matrix)
         frames.append(part.beside.frame)
         if part.vectors.shape != matrices[0].shape[1:] or set(frames[-1]) != set(frames[0]):

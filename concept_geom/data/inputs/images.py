@@ -16,10 +16,11 @@ import numpy as np
 import torch
 from PIL import Image
 
-from .base import Inputs, Reader, chunks
+from .base import Inputs, Reader, chunks, with_range
 from .cache import cached, digest, lookup
 from .checking import Checked, checked
 from .feeding.ahead import ThreadSafe
+from .feeding.colors import deep_colors
 from .feeding.stamps import KnownFiles
 from .mapped import take_rows
 from concept_geom.data.inputs.pixels import (
@@ -27,6 +28,7 @@ from concept_geom.data.inputs.pixels import (
     Preprocessing,
     as_shown,
     extent,
+    from_deep_colors,
     load_pixels,
     open_image,
     range_in_use,
@@ -104,6 +106,16 @@ def _typical_shape(images: "Images") -> tuple[int, ...]:
     scale = np.median([max(size) for size in sizes]) / max(width, height)
     return 3, max(1, round(height * scale)), max(1, round(width * scale))
 
+# %% ../../../nbs/api/data/inputs/images.ipynb #d8075cf9
+_ENOUGH_TO_TELL = 10  # color files
+
+
+def _extents(checks: list[Checked]) -> list[PixelRange | None]:
+    colors = [check.extent for check in checks if check.deep_color and check.extent]
+    if len(colors) < _ENOUGH_TO_TELL:
+        colors = [(0, 4 ** ((high.bit_length() + 1) // 2) - 1) for _, high in colors]
+    return [check.extent for check in checks if not check.deep_color] + colors
+
 # %% ../../../nbs/api/data/inputs/images.ipynb #fcdec9a4
 class Images(Inputs):
     "A sequence of paths, bytes, PIL images or arrays."
@@ -128,6 +140,8 @@ class Images(Inputs):
         image = self.source(row)
         if isinstance(image, str | os.PathLike | bytes):
             image = open_image(image)
+            if (values := deep_colors(image)) is not None:
+                return as_shown(from_deep_colors(image, values, self.pixel_range))
             if draft:
                 image.draft("RGB", draft)  # a JPEG can be decoded at an eighth of its size
         pixel_range = self.pixel_range if extent(image) else None
@@ -163,16 +177,25 @@ class Images(Inputs):
         return range_in_use(self.extents())
 
     def extents(self) -> list[PixelRange | None]:
-        return [check.extent for check in self._checks if isinstance(check, Checked)]
+        return _extents(self._sound)
 
-    def notes(self) -> list[str]:
-        dim = sum(isinstance(check, Checked) and check.dim_color for check in self._checks)
-        advice = "only their upper 8 bits are read, and those are nearly black. Give them as arrays, or scale them."
-        return super().notes() + [f"{dim:,} images have 16-bit color: {advice}"] * (dim > len(self) / 2)
+    @property
+    def _sound(self) -> list[Checked]:
+        return [check for check in self._checks if isinstance(check, Checked)]
+
+    def _with_range(self, preprocessing: Preprocessing) -> Preprocessing:
+        if self.pixel_range and preprocessing.color_bits == 8 and any(check.deep_color for check in self._sound):
+            others = range_in_use(check.extent for check in self._sound if not check.deep_color)
+            return with_range(preprocessing, others)
+        return super()._with_range(preprocessing)
 
     def _hashes(self) -> list[int]:
         _refuse(self, self.faults())
-        return [check.hash for check in self._checks if isinstance(check, Checked)]
+        return [check.hash ^ check.profile for check in self._sound]
+
+    @property
+    def stored_hashes(self) -> np.ndarray:
+        return self.hashes ^ np.array([check.profile for check in self._sound], np.int64)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:

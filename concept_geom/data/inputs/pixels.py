@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['PixelRange', 'IMAGE_SUFFIXES', 'Preprocessing', 'open_image', 'file_bytes', 'extent', 'range_in_use', 'as_uint8',
-           'as_shown', 'load_pixels']
+           'from_deep_colors', 'as_shown', 'load_pixels']
 
 # %% ../../../nbs/api/data/inputs/pixels.ipynb #fa9ef48c
 import io
@@ -16,9 +16,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pillow_heif
 import torch
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from .feeding.colors import deep_colors, in_srgb, profile_of
 from ..tables import names
 from ...errors import InputError, unknown
 from ...limits import check_limit
@@ -41,12 +43,18 @@ class Preprocessing:
     centering: str = "round"  # of a crop with an odd margin: torchvision rounds, and Hugging Face takes the floor
     pixel_range: PixelRange | str = "type"  # black and white of deep images; or by their "type", or their "set"
     precision: str = "float32"  # exact; or "auto", which allows quicker ways that round a little differently
+    color_space: str = "stored"  # the file's bare numbers; or "sRGB", to which its color profile converts them
+    color_bits: int = 8  # of a color file's 16: the upper 8; or all 16, which `pixel_range` then scales
 
     @property
     def geometry(self) -> tuple[Any, ...]:
         "What the uint8 pixels depend on."
         resizing = self.resize, self.crop_fraction, self.interpolation, self.centering
-        return self.input, self.shape, *resizing, self.pixel_range, self.precision
+        return self.input, self.shape, *resizing, self.pixel_range, self.precision, self.color_space, self.color_bits
+
+    def as_viewed(self, pixel_range: PixelRange | None) -> "Preprocessing":
+        "How a new model reads images, given the range of the deep ones that it is trained on."
+        return replace(self, pixel_range=pixel_range or "set", color_space="sRGB", color_bits=16)
 
     def at(self, precision: str | None) -> "Preprocessing":
         "The same at another precision. None keeps this one."
@@ -55,8 +63,9 @@ class Preprocessing:
         return replace(self, precision=precision or self.precision)
 
 # %% ../../../nbs/api/data/inputs/pixels.ipynb #d83c01db
-# Pillow's EPS reader runs Ghostscript, which a data set's files shouldn't be able to start.
 Image.init()
+pillow_heif.register_heif_opener()
+# Pillow's EPS reader runs Ghostscript, which a data set's files shouldn't be able to start.
 _FORMATS = [name for name in Image.ID if name != "EPS"]
 IMAGE_SUFFIXES = names.IMAGE_SUFFIXES
 
@@ -89,7 +98,7 @@ _NARROW = 1 / 4  # of their bits' range: values that span less, as a thermal cam
 
 def extent(source: Any) -> PixelRange | None:
     "The least and greatest value of a deep image or array; None for any other."
-    if isinstance(source, Image.Image) and not source.mode.startswith("I"):
+    if source is None or (isinstance(source, Image.Image) and not source.mode.startswith("I")):
         return None
     values = np.asarray(source.detach().cpu() if hasattr(source, "detach") else source)
     deep = values.dtype.kind in "iu" and values.dtype != np.uint8 and values.size
@@ -126,16 +135,34 @@ def as_uint8(array: Any, pixel_range: PixelRange | None = None) -> np.ndarray:
         )
     return (array * np.float32(255 / top)).round().astype(np.uint8)
 
-# %% ../../../nbs/api/data/inputs/pixels.ipynb #ac137cc9
-def as_shown(image: Image.Image, pixel_range: PixelRange | None = None) -> Image.Image:
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #85389a97
+_ORIENTATION, _ON_ITS_SIDE = 0x0112, (5, 6, 7, 8)  # EXIF's tag, and the values that swap width and height
+_ALL_16_BITS = 0, 65535
+
+
+def from_deep_colors(image: Image.Image, values: np.ndarray, pixel_range: PixelRange | None) -> Image.Image:
+    "The 8-bit image of a file's `deep_colors`, with the file's profile and orientation."
+    pixel_range = pixel_range or _ALL_16_BITS
+    scaled = Image.fromarray(as_uint8(values[..., :3], pixel_range))
+    if values.shape[2] == 4:
+        opaque = pixel_range[1] if values[..., 3].max() <= pixel_range[1] else _ALL_16_BITS[1]
+        scaled.putalpha(Image.fromarray(as_uint8(values[..., 3], (0, opaque))))
+    scaled.getexif()[_ORIENTATION] = image.getexif().get(_ORIENTATION, 1)
+    scaled.info["icc_profile"] = profile_of(image)
+    return scaled
+
+# %% ../../../nbs/api/data/inputs/pixels.ipynb #8c5fe361
+def as_shown(image: Image.Image, pixel_range: PixelRange | None = None, color_space: str = "sRGB") -> Image.Image:
     "Upright, in 8-bit RGB, with anything transparent on white."
     image.load()
+    profile = profile_of(image) if color_space == "sRGB" else None
     if image.getexif():
         image = ImageOps.exif_transpose(image) or image
     if image.mode.startswith("I"):
-        image = Image.fromarray(as_uint8(image, pixel_range or (0, 65535)))
+        image = Image.fromarray(as_uint8(image, pixel_range or _ALL_16_BITS))
     elif image.mode == "F":
         image = Image.fromarray(as_uint8(image))
+    image = in_srgb(image, profile)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
@@ -167,7 +194,6 @@ def _window(pixels: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
 
 # %% ../../../nbs/api/data/inputs/pixels.ipynb #a43d7df6
 _HEADROOM = 1.5  # the reduced image stays this many times larger than the scaled one
-_ORIENTATION, _ON_ITS_SIDE = 0x0112, (5, 6, 7, 8)  # EXIF's tag, and the values that swap width and height
 
 
 def _reduce(image: Image.Image, preprocessing: Preprocessing) -> tuple[int, int]:
@@ -203,7 +229,9 @@ def load_pixels(source: Any, preprocessing: Preprocessing) -> np.ndarray:
     reducible = ours and preprocessing.precision == "auto" and image.format in ("JPEG", "MPO")
     try:
         scaled = _reduce(image, preprocessing) if reducible else None
-        image = as_shown(image, pixel_range)
+        if ours and preprocessing.color_bits == 16 and (values := deep_colors(image)) is not None:
+            image = from_deep_colors(image, values, pixel_range)
+        image = as_shown(image, pixel_range, preprocessing.color_space)
     except InputError:
         raise
     except Exception as error:  # each of Pillow's decoders has its own errors

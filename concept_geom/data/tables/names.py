@@ -23,6 +23,7 @@ from ...concepts import label_key
 # %% ../../../nbs/api/data/tables/names.ipynb #ffcda52a
 IMAGE_SUFFIXES = frozenset(
     re.findall(r"\.\w+", ".jpg .jpeg .jfif .png .bmp .gif .tif .tiff .webp .avif .ppm .pgm .pbm .jp2")
+    + re.findall(r"\.\w+", ".heic .heif .hif .jpe .mpo .apng .dib .pnm .j2k .jpx .tga .pcx")
 )
 
 

@@ -20,20 +20,49 @@ from .table import Table
 from ...errors import InputError, listing, warn
 
 # %% ../../../nbs/api/data/tables/patterns.ipynb #bbfa00c1
-def images_below(folder: Path, depth: int | None = None, above: frozenset[Path] = frozenset()) -> list[str]:
-    "The images' paths from `folder`, sorted, and at most `depth` folders down."
+def _files_below(folder: Path, depth: int | None, above: frozenset[Path] = frozenset()) -> list[str]:
     if (real := folder.resolve()) in above or not folder.is_dir():  # a link may lead back up
         return []
     found = []
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.startswith(".") or entry.name == "__MACOSX":
             continue
-        if entry.is_dir() and depth != 0:
-            below = images_below(Path(entry), depth and depth - 1, above | {real})
-            found += [f"{entry.name}/{path}" for path in below]
-        elif has_image_suffix(entry.name) and not entry.is_dir():
+        if not entry.is_dir():
             found.append(entry.name)
+        elif depth != 0:
+            below = _files_below(Path(entry), depth and depth - 1, above | {real})
+            found += [f"{entry.name}/{path}" for path in below]
     return found
+
+# %% ../../../nbs/api/data/tables/patterns.ipynb #811e8272
+_UNREAD_SUFFIX = re.compile(
+    r"\.(jxl|svg|eps|psd|xcf|ico|dds|qoi|exr|hdr|dcm|dicom|nii(\.gz)?|fits?|svs|ndpi|czi|nd2"
+    r"|raw|dng|cr[23w]|nef|nrw|arw|sr[2fw]|orf|raf|rw2|pef|x3f|3fr)$",
+    re.IGNORECASE,
+)
+_PICTURE_START = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8|II\*\0|MM\0\*|RIFF.{4}WEBP|.{4}ftyp(hei|mif|avif)|.{128}DICM", re.S
+)
+
+
+def _is_picture(path: Path) -> bool:
+    if _UNREAD_SUFFIX.search(path.name):
+        return True
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        return bool(_PICTURE_START.match(file.read(132)))
+
+# %% ../../../nbs/api/data/tables/patterns.ipynb #df38fe79
+def images_below(folder: Path, depth: int | None = None) -> list[str]:
+    "The images' paths from `folder`, sorted, and at most `depth` folders down."
+    files = _files_below(folder, depth)
+    if skipped := [name for name in files if not has_image_suffix(name) and _is_picture(folder / name)]:
+        warn(
+            f"Left out {len(skipped):,} pictures in {folder} whose endings aren't read: {listing(skipped, 3)}. "
+            "To use them, save them as PNG or JPEG, with that ending."
+        )
+    return list(filter(has_image_suffix, files))
 
 # %% ../../../nbs/api/data/tables/patterns.ipynb #a4e9efd3
 FIELD = re.compile(r"\{([^{}/:]+)(?::([^{}/]*))?\}")

@@ -11,7 +11,6 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -279,7 +278,7 @@ def make_encoder(
     else:
         raise InputError(f"An encoder is a name, a folder or an nn.Module, not {choice!r}.")
     if inputs.kind == "images":
-        encoder.preprocessing = replace(encoder.preprocessing, pixel_range=inputs.pixel_range or "set")
+        encoder.preprocessing = encoder.preprocessing.as_viewed(inputs.pixel_range)
     encoder.preprocessing = encoder.preprocessing.at(precision)
     if encoder.pretrained:
         _check_repeatable(encoder)

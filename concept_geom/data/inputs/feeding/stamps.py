@@ -44,11 +44,11 @@ def stamp(source: Any) -> int | None:
 
 # %% ../../../../nbs/api/data/inputs/feeding/stamps.ipynb #9a4fa10d
 def _as_numbers(check: Checked) -> list[int]:
-    return [check.hash, check.dim_color, check.extent is not None, *(check.extent or (0, 0))]
+    return [check.hash, check.deep_color, check.extent is not None, *(check.extent or (0, 0))]
 
 # %% ../../../../nbs/api/data/inputs/feeding/stamps.ipynb #13a72ddb
-def _from_numbers(content: int, dim_color: int, deep: int, low: int, high: int) -> Checked:
-    return Checked(content, (low, high) if deep else None, bool(dim_color))
+def _from_numbers(content: int, deep_color: int, deep: int, low: int, high: int) -> Checked:
+    return Checked(content, (low, high) if deep else None, bool(deep_color))
 
 # %% ../../../../nbs/api/data/inputs/feeding/stamps.ipynb #05443fec
 class KnownFiles:
@@ -57,7 +57,7 @@ class KnownFiles:
     def __init__(self, sources: Sequence[Any]) -> None:
         stamps = list(map(stamp, sources))
         self.rows = np.flatnonzero([own is not None for own in stamps])
-        self.cache = RowCache("checks1", np.array([stamps[row] for row in self.rows], np.int64))
+        self.cache = RowCache("checks2", np.array([stamps[row] for row in self.rows], np.int64))
 
     def recall(self) -> dict[int, Checked]:
         "The results that still hold, by row."
