@@ -64,6 +64,7 @@ website:
             href: api/geometry/unseen/index.ipynb
             contents:
               - api/data/splits.ipynb
+              - api/data/copies.ipynb
               - api/data/cells.ipynb
               - api/data/holdout.ipynb
               - api/geometry/factorization.ipynb

@@ -8,6 +8,7 @@ __all__ = ['ConceptData']
 # %% ../../nbs/api/data/dataset.ipynb #bbf17b39
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from ..concepts import Concept
 from .inputs.base import Inputs
 from .inputs.cache import digest
 from .inputs.pixels import Preprocessing
+from .splits import completed_split, tickets_of
 from ..errors import InputError, listing
 
 # %% ../../nbs/api/data/dataset.ipynb #3938a00d
@@ -29,11 +31,17 @@ class ConceptData:
     inputs: Inputs
     split: np.ndarray  # train, valid, test or unused
     given_split: np.ndarray | None = None  # the user's own, before any rows were drawn from it
-    groups: np.ndarray | None = None
+    groups: np.ndarray | None = None  # the user's own
     source: str = "the table"
     numbers: np.ndarray | None = None  # each row's number in its source
     name_column: str = "image"  # the column that holds `inputs.names`
     skipped: list[str] = field(default_factory=list)  # the rows that skip_bad left out, and why
+    ids: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # of each row's unit
+    seed: int = 0  # that drew the split
+
+    def __post_init__(self) -> None:
+        if not len(self.ids):
+            object.__setattr__(self, "ids", np.arange(len(self)) if self.groups is None else self.groups)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -41,6 +49,29 @@ class ConceptData:
     def rows(self, split: str) -> np.ndarray:
         "The positions of the train, valid or test rows."
         return np.flatnonzero(self.split == split)
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        "A number from 0 for each row, which rows that must stay together share."
+        return np.unique(self.ids, return_inverse=True)[1]
+
+    def tickets(self, seed: int) -> np.ndarray:
+        "A number in [0, 1) for each row, which depends on its unit alone, and says nothing of its side of the split."
+        return tickets_of(self.ids, seed, "folds")
+
+    @property
+    def met(self) -> np.ndarray:
+        "A mask of the rows that made the model which gave these vectors."
+        return np.zeros(len(self), bool)
+
+    @property
+    def classes(self) -> np.ndarray:
+        "The codes of the categorical concepts."
+        return self.codes[:, [concept.categorical for concept in self.concepts.values()]]
+
+    def drawn(self) -> "ConceptData":
+        "With the split drawn, as far as the user left it open."
+        return replace(self, split=completed_split(self.given_split, self.ids, self.classes, self.seed))
 
     def column(self, name: str) -> np.ndarray:
         return self.codes[:, list(self.concepts).index(name)]
@@ -69,7 +100,7 @@ class ConceptData:
     def subset(self, rows: np.ndarray) -> "ConceptData":
         "These rows, given by position or by a mask."
         rows = np.arange(len(self))[rows]
-        columns = {name: getattr(self, name) for name in ("codes", "split", "given_split", "groups", "numbers")}
+        columns = {name: getattr(self, name) for name in ("codes", "split", "given_split", "groups", "numbers", "ids")}
         picked = {name: column[rows] for name, column in columns.items() if column is not None}
         return replace(self, inputs=self.inputs.subset(rows), **picked)
 

@@ -16,11 +16,10 @@ import pandas as pd
 
 from ..concepts import ConceptSpec, label_key
 from .cells import MOST_VALUES
+from .copies import exact_copies, joined_ids, name_ids, row_ids
 from .dataset import ConceptData
-from .inputs.base import Inputs
 from .inputs.feature_tables import whole_among_fractions
 from .inputs.finding import image_columns
-from .inputs.images import Images
 from .inputs.vectors import Vectors
 from .named.catalog import named_data
 from concept_geom.data.sources import (
@@ -31,7 +30,7 @@ from concept_geom.data.sources import (
     open_source,
     refuse_faults,
 )
-from .splits import completed_split, read_split, split_column
+from .splits import read_split, split_column
 from .tables.joining import name_columns
 from .tables.labels import LabelColumn, read_labels
 from .tables.names import is_counter, titled_as_id, titled_as_row_number
@@ -117,18 +116,20 @@ def read_for(
         inputs=inputs,
         split=np.full(len(table), "train", "U6"),
         given_split=given_split,
-        groups=groups,
+        groups=None if groups is None else np.unique(groups, return_inverse=True)[1],
         source=table.source,
         numbers=table.frame.index.to_numpy(),
         name_column=name_column,
         skipped=list(faults.values()),
+        seed=options.seed,
     )
     if faults:
         warn(bullets(f"Skipped {counted(len(faults), 'row')}:", data.skipped, most=1000))
         data = data.subset(~np.isin(np.arange(len(data)), list(faults)))
-    categorical = [concept.categorical for concept in data.concepts.values()]
-    units = _units(data.inputs) if data.groups is None else data.groups
-    data.split[:] = completed_split(data.given_split, units, data.codes[:, categorical], options.seed)
+    opened = job != "labels"
+    ids = row_ids(data.inputs, opened) if groups is None else name_ids(np.unique(groups))[data.groups]
+    data = replace(data, ids=ids)
+    data = replace(data, ids=joined_ids(data, exact_copies(data, opened))).drawn()
 
     plain = [f"{data.source}: {len(data):,} {inputs.kind}", *data.describe_concepts()]
     notes = [*table.notes, *(note for column in columns for note in column.notes)]
@@ -205,13 +206,4 @@ def _groups(table: Table, name: str) -> np.ndarray:
     places, cells = table.distinct(name)
     if (places < 0).any():
         raise InputError(f"{table.where(int(places.argmin()))}: the group {name!r} is empty. Give every row a group.")
-    return np.unique([label_key(cell) for cell in cells], return_inverse=True)[1][places]
-
-# %% ../../nbs/api/data/reading.ipynb #95f1a476
-def _units(inputs: Inputs) -> np.ndarray:
-    "Rows that name one file go to one side."
-    if isinstance(inputs, Images) and inputs.names:
-        return np.unique([str(inputs.source(row)) for row in range(len(inputs))], return_inverse=True)[1]
-    if isinstance(inputs, Vectors) and inputs.names and np.bincount(inputs.rows).max(initial=0) > 1:
-        return inputs.rows  # several rows were joined to one vector
-    return np.arange(len(inputs))
+    return np.array([label_key(cell) for cell in cells])[places]

@@ -20,8 +20,8 @@ from ..data.splits import completed_split
 from ..errors import InputError, Problems, listing, unknown
 from ..geometry.metrics import errors
 from ..models.concept_model import ConceptModel
-from ..models.encoders.features import weights_digest
 from ..models.decoders import joined
+from ..models.encoders.features import weights_digest
 from ..models.repaired import RepairHead
 from ..models.storage import ModelParts
 from ..settings import Settings
@@ -72,12 +72,10 @@ def _problems(model: ConceptModel, data: ConceptData, strategy: str, settings: S
 def _split_like_before(data: ConceptData, model: ConceptModel, seed: int) -> ConceptData:
     "Where these are mostly the rows that made the model, its test rows stay test rows."
     met = np.isin(data.inputs.fingerprints, model.parts.met.numpy())
-    units = np.arange(len(data)) if data.groups is None else data.groups
-    met = np.isin(units, units[met])
+    met = np.isin(data.units, data.units[met])
     if data.given_split is not None or not 0.5 < met.mean() < 1:
         return data
-    classes = data.codes[:, [concept.categorical for concept in data.concepts.values()]]
-    split = completed_split(np.where(met, "train", "test").astype("U6"), units, classes, seed)
+    split = completed_split(np.where(met, "train", "test"), data.ids, data.classes, seed)
     return replace(data, split=split)
 
 # %% ../../nbs/api/workflows/extend.ipynb #3bad8d75
