@@ -19,7 +19,7 @@ from PIL import Image
 from .base import Inputs
 from .images import Images
 from ..tables.joining import Join, Rows, join
-from ..tables.names import has_image_suffix, spelled
+from ..tables.names import from_address, has_image_suffix, spelled
 from ..tables.patterns import Pattern, images_below, is_pattern, pattern_table
 from ..tables.table import Table
 from ...errors import InputError, listing
@@ -53,6 +53,8 @@ def _located(cell: Any, folder: Path) -> Any:
     written = os.path.expanduser(str(cell).strip())
     # Windows writes backslashes, and macOS stores accents decomposed.
     forms = [written, *(unicodedata.normalize(form, written.replace("\\", "/")) for form in ("NFC", "NFD"))]
+    if "%" in written or "?" in written or "://" in written:
+        forms += [unicodedata.normalize(form, from_address(written)) for form in ("NFC", "NFD")]
     return next((folder / form for form in forms if os.path.exists(folder / form)), folder / forms[1])
 
 # %% ../../../nbs/api/data/inputs/finding.ipynb #33191b48
