@@ -94,7 +94,7 @@ def test_mistakes_at_random_follow_no_shortcut(table):
         (lambda t: pd.DataFrame({"image": "other " + t.id + ".png", "object": t.guess}), "same names"),
         (lambda t: t.guess[:100].to_numpy(), "100 predictions"),
         (lambda t: {"object": np.ones((1200, 5))}, "5 scores a row"),
-        (lambda t: {"object_pred": t.guess, "predicted object": t.guess}, "several predictions"),
+        (lambda t: {"object_pred": t.guess, "predicted object": t.object}, "several predictions"),
     ],
 )
 def test_predictions_that_could_be_misread_are_refused(table, spoil, cause):

@@ -136,7 +136,8 @@ def _fit(claim: Claim) -> set[str]:
     reading = claim.reading
     as_written = reading.kind == "label" or (reading.kind == "scores" and reading.numbers is None)
     complete = reading.kind != "number" and len(np.unique(reading.levels[reading.levels >= 0])) >= len(claim.side)
-    return {name for name, holds in {"as written": as_written, "complete": complete}.items() if holds}
+    merits = {"readable": True, "as written": as_written, "complete": complete}
+    return {name for name, holds in merits.items() if holds and not reading.fault}
 
 
 def _beats(first: Claim, second: Claim) -> bool:
