@@ -8,17 +8,15 @@ __all__ = ['run_job', 'train']
 # %% ../nbs/api/runs.ipynb #fc2315ae
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from .data.dataset import ConceptData
 from .errors import InputError
-from .files import sole_writer
 from .models.concept_model import ConceptModel, load
 from .processes import rank
 from .progress import say
-from .results import CHECKPOINT, check_run_folder, drop_checkpoint, write_run
+from .results import CHECKPOINT, claim_run, drop_checkpoint, write_run
 from .settings import Settings
 from .workflows.fit import Job, fit_job
 
@@ -34,16 +32,14 @@ def _finished_run(job: Job, out: Path) -> ConceptModel:
     say(f"{out} is finished already.")
     return model
 
-# %% ../nbs/api/runs.ipynb #6953caa5
-def run_job(job: Job, out: Path, resume: bool = False, overwrite: bool = False) -> ConceptModel:
-    "Run a job, and write its RUN folder. Of several processes, only the first writes."
-    with nullcontext() if rank() else sole_writer(out):
-        check_run_folder(out, resume, overwrite)
-        if resume and not (out / CHECKPOINT).exists() and (out / "model.json").exists():
-            return _finished_run(job, out)
-        model = job.run(out / CHECKPOINT, resume)
-        if not rank():
-            write_run(model, job.plan.data, out, always_score=True)
+# %% ../nbs/api/runs.ipynb #5a217428
+def run_job(job: Job, out: Path, resume: bool = False) -> ConceptModel:
+    "Run a job, and write its RUN folder, which the caller has claimed. Of several processes, only the first writes."
+    if resume and not (out / CHECKPOINT).exists() and (out / "model.json").exists():
+        return _finished_run(job, out)
+    model = job.run(out / CHECKPOINT, resume)
+    if not rank():
+        write_run(model, job.plan.data, out, always_score=True)
     return model
 
 # %% ../nbs/api/runs.ipynb #bffd1d65
@@ -58,6 +54,5 @@ def train(
 ) -> ConceptModel:
     "`cg.fit`, with checkpoints and a RUN folder: the twin of `concept-geom train`."
     out = Path(out).expanduser()
-    check_run_folder(out, resume, overwrite)
-    job = fit_job(data, Settings.of(settings, **options), cbs)
-    return run_job(job, out, resume, overwrite)
+    with claim_run(out, overwrite, resume, trains=True, inputs=[getattr(data, "source", None)]):
+        return run_job(fit_job(data, Settings.of(settings, **options), cbs), out, resume)

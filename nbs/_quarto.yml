@@ -103,6 +103,7 @@ website:
               - api/settings.ipynb
               - api/errors.ipynb
               - api/files.ipynb
+              - api/ownership.ipynb
               - api/limits.ipynb
               - api/progress.ipynb
               - api/processes.ipynb

@@ -95,9 +95,9 @@ def contents(folder):
 
 def test_a_result_that_is_killed_at_any_step_is_all_old_or_all_new(tmp_path, monkeypatch):
     old, new = dict.fromkeys("abc", b"old"), dict.fromkeys("abd", b"new")
-    (out := tmp_path / "out").mkdir()
-    for name, content in old.items():
-        (out / name).write_bytes(content)
+    with whole_result(out := tmp_path / "out") as staged:
+        for name, content in old.items():
+            (staged / name).write_bytes(content)
     steps, moments = count(), []
 
     def after_a_copy(act):

@@ -14,7 +14,7 @@ import concept_geom as cg
 from concept_geom.settings import PRESETS
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["errors", "limits", "processes", "progress", "files", "concepts", "settings"]
+LAYERS = ["errors", "limits", "processes", "progress", "ownership", "files", "concepts", "settings"]
 LAYERS += ["geometry", "data", "models", "training", "workflows", "views", "results", "runs", "cli", "__main__"]
 # The only methods that import from a higher layer, and what each takes from there.
 UPWARD = {

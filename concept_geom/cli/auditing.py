@@ -15,7 +15,7 @@ import typer
 from . import options as flag
 from .printing import print_result
 from ..errors import InputError
-from ..files import refuse_existing
+from ..files import claim_folder
 from ..progress import say
 
 # %% ../../nbs/api/cli/auditing.ipynb #0af3c442
@@ -97,13 +97,15 @@ def audit(
     from concept_geom.workflows.audit.origin import Origin
     from concept_geom.workflows.audit.result import AUDIT_FILES
 
-    refuse_existing([out / name for name in AUDIT_FILES], overwrite)
-    request = Request(
-        sources, predictions, target, seen_per_value, holdout, exclude, seed or 0, size, device, precision
-    )
-    request = replace(request, predicted=flag.assignments("predicted", predicted), classes=flag.class_files(classes))
-    options = (_bounded(reading, data) if encoder else reading).options(seed)
-    rows_read = read_for("audit" if has_features else "labels", data, concepts, options)
-    report = run_audit(rows_read, request, Origin(data, concepts, options, out))
-    report.save(out, overwrite)
+    with claim_folder(out, AUDIT_FILES, overwrite):
+        request = Request(
+            sources, predictions, target, seen_per_value, holdout, exclude, seed or 0, size, device, precision
+        )
+        request = replace(
+            request, predicted=flag.assignments("predicted", predicted), classes=flag.class_files(classes)
+        )
+        options = (_bounded(reading, data) if encoder else reading).options(seed)
+        rows_read = read_for("audit" if has_features else "labels", data, concepts, options)
+        report = run_audit(rows_read, request, Origin(data, concepts, options, out))
+        report.save(out, overwrite)
     _print(report.to_dict(), out, as_json)

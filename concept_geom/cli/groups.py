@@ -8,9 +8,25 @@ __all__ = ['with_groups']
 # %% ../../nbs/api/cli/groups.ipynb #125c6dda
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 from typing import Any
+
+from ..files import reading_from
+from ..ownership import MODEL_NAMES
+
+# %% ../../nbs/api/cli/groups.ipynb #72d40695
+_MODEL_FLAGS = ("run", "model", "source", "encoder")
+
+
+def _inputs(flags: dict[str, Any]) -> Iterator[object]:
+    for name, given in flags.items():
+        for value in given if isinstance(given, list | tuple) else [given]:
+            if value and name in _MODEL_FLAGS:
+                yield [Path(value, file) for file in MODEL_NAMES]
+            if name != "out":
+                yield value
 
 # %% ../../nbs/api/cli/groups.ipynb #690c2061
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -23,9 +39,10 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def gather(**flags: Any) -> None:
-        for name, group in groups.items():
-            flags[name] = group(**{item.name: flags.pop(item.name) for item in fields(group)})
-        command(**flags)
+        with reading_from(_inputs(flags)):
+            for name, group in groups.items():
+                flags[name] = group(**{item.name: flags.pop(item.name) for item in fields(group)})
+            command(**flags)
 
     gather.__signature__ = inspect.Signature([own.replace(kind=own.KEYWORD_ONLY) for own in flat])  # type: ignore[attr-defined]
     gather.__annotations__ = {own.name: own.annotation for own in flat}

@@ -56,15 +56,15 @@ def repair(
 ) -> None:
     "Fit a model that recognizes unseen combinations of labels, on a frozen encoder's features."
     from concept_geom.data.reading import read_for
-    from concept_geom.results import check_run_folder, write_run
+    from concept_geom.results import claim_run, write_run
     from concept_geom.views.repair import repair_lines, repair_tables
     from concept_geom.workflows.repair.repairing import repaired
 
     settings = Settings(size=size, seed=seed or 0, seen_per_value=seen_per_value, device=device or "auto")
-    check_run_folder(out, False, overwrite)
-    rows_read = read_for("repair", data, concepts, options := reading.options(seed))
-    fitted, rows_read = repaired(rows_read, encoder, model, unlabeled, target, settings, precision, options)
-    metrics = write_run(fitted, rows_read, out)
+    with claim_run(out, overwrite):
+        rows_read = read_for("repair", data, concepts, options := reading.options(seed))
+        fitted, rows_read = repaired(rows_read, encoder, model, unlabeled, target, settings, precision, options)
+        metrics = write_run(fitted, rows_read, out)
 
     lines = repair_lines(metrics["repair"])
     if metrics["repair"]["weak"]:

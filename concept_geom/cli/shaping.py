@@ -91,14 +91,14 @@ def train(
     as_json: flag.AsJson = False,
 ) -> None:
     "Train a model in which each concept has its own orthogonal axes."
-    from concept_geom.results import check_run_folder
+    from concept_geom.results import claim_run
     from concept_geom.runs import run_job
     from concept_geom.workflows.fit import fit_job
 
-    check_run_folder(out, resume, overwrite)
-    parse = partial(training.settings, backbone, shaping, seen_per_value=seen_per_value)
-    rows_read, settings = _checked(data, concepts, reading, parse)
-    run_job(fit_job(rows_read, settings), out, resume, overwrite)
+    with claim_run(out, overwrite, resume, trains=True):
+        parse = partial(training.settings, backbone, shaping, seen_per_value=seen_per_value)
+        rows_read, settings = _checked(data, concepts, reading, parse)
+        run_job(fit_job(rows_read, settings), out, resume)
     _print_run(out, as_json)
 
 # %% ../../nbs/api/cli/shaping.ipynb #11079811
@@ -136,25 +136,27 @@ def extend(
     from concept_geom.data.tables.patterns import Pattern, is_pattern
     from concept_geom.models.concept_model import load
     from concept_geom.models.devices import pick_device
-    from concept_geom.results import CHECKPOINT, check_run_folder
+    from concept_geom.results import CHECKPOINT, claim_run
     from concept_geom.workflows.repair.growing import asks_for_classes, warn_of_unused
 
-    check_run_folder(out, resume, overwrite)
-    model, names = load(run, training.device), [ConceptSpec.parse(text).name for text in concepts or []]
+    model = load(run, training.device)
+    names = [ConceptSpec.parse(text).name for text in concepts or []]
     if not names and is_pattern(data):
         others = {label_key(name) for name in ("split", reading.group, reading.id_column) if name}
         names = [name for name in Pattern.parse(data).names if label_key(name) not in others]
-    if asks_for_classes(model, names) or not (names or named_data(data)):
-        if resume and ((out / "model.json").exists() or (out / CHECKPOINT).exists()):
-            raise InputError(f"Adding classes has nothing to resume, and {out} holds a run. Use --overwrite instead.")
-        warn_of_unused(training.settings(shaping), strategy)
-        _add_classes(model, data, names, reading, out)
-    else:
-        from concept_geom.runs import run_job
-        from concept_geom.workflows.extend import extend_job
+    adds_classes = asks_for_classes(model, names) or not (names or named_data(data))
+    with claim_run(out, overwrite, resume, trains=not adds_classes):
+        if adds_classes:
+            if resume and ((out / "model.json").exists() or (out / CHECKPOINT).exists()):
+                raise InputError(
+                    f"Adding classes has nothing to resume, and {out} holds a run. Use --overwrite instead."
+                )
+            warn_of_unused(training.settings(shaping), strategy)
+            _add_classes(model, data, names, reading, out)
+        else:
+            from concept_geom.runs import run_job
+            from concept_geom.workflows.extend import extend_job
 
-        rows_read, settings = _checked(data, concepts, reading, partial(training.settings, shaping))
-        run_job(
-            extend_job(model.to(pick_device(settings.device)), rows_read, strategy, settings), out, resume, overwrite
-        )
+            rows_read, settings = _checked(data, concepts, reading, partial(training.settings, shaping))
+            run_job(extend_job(model.to(pick_device(settings.device)), rows_read, strategy, settings), out, resume)
     _print_run(out, as_json)

@@ -14,6 +14,7 @@ import typer
 from . import options as flag
 from .printing import print_result
 from ..errors import InputError
+from ..files import sole_writer
 from ..settings import Settings
 from ..workflows.studies.experiments import EXPERIMENTS
 
@@ -81,8 +82,9 @@ def sweep(
         raise InputError("--invariant needs a branch per concept. Add --method separate.")
     counts = _numbers("seen-per-value", per_value) or [2, 3, 5]
     repeats = _numbers("seeds", seeds)
-    rows_read = read_for("train", data, concepts, reading.options(settings.seed))
-    study = workflow.sweep(rows_read, counts, names or None, repeats, train_rows, out, resume, overwrite, settings)
+    with sole_writer(out):
+        rows_read = read_for("train", data, concepts, reading.options(settings.seed))
+        study = workflow.sweep(rows_read, counts, names or None, repeats, train_rows, out, resume, overwrite, settings)
     _print_study(study, out, as_json)
 
 # %% ../../nbs/api/cli/studying.ipynb #97221125
@@ -135,7 +137,8 @@ def reproduce(
     options = {name: value for name, value in given.items() if value is not None}
     out = out or Path(f"runs/{experiment}-{scale}" + "-ours" * (recipe == "ours"))
     repeats = _numbers("seeds", seeds)
-    study = workflow.reproduce(
-        experiment, scale, root, out, only or [], None, repeats, rows, resume, overwrite, recipe, **options
-    )
+    with sole_writer(out):
+        study = workflow.reproduce(
+            experiment, scale, root, out, only or [], None, repeats, rows, resume, overwrite, recipe, **options
+        )
     _print_study(study, out, as_json)

@@ -16,10 +16,13 @@ import typer
 from . import options as flag
 from .printing import print_result
 from ..errors import InputError, counted
-from ..files import refuse_existing, write_bytes
+from ..files import claim_file, refuse_inputs, write_bytes
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from concept_geom.data.sources import ReadOptions
+    from concept_geom.data.unlabeled import Unlabeled
 
 # %% ../../nbs/api/cli/using.ipynb #0bb05c17
 def evaluate(
@@ -52,6 +55,15 @@ def _print_frame(key: str, frame: "pd.DataFrame", as_json: bool, extra: dict[str
     records = json.loads(frame.to_json(orient="records", double_precision=15))
     print_result({"schema_version": 1, **extra, key: records}, as_json, {key.capitalize(): rows}, *lines)
 
+# %% ../../nbs/api/cli/using.ipynb #7ffccfe0
+def _read(sources: list[str] | None, options: "ReadOptions", out: Path | None) -> "Unlabeled":
+    from concept_geom.data.inputs.embeddings import shard_paths
+    from concept_geom.data.unlabeled import read_unlabeled
+
+    given = read_unlabeled(sources or [], options)
+    refuse_inputs([out] if out else [], [shard_paths(options.embeddings), getattr(given.usable, "sources", None)])
+    return given
+
 # %% ../../nbs/api/cli/using.ipynb #45ce1a68
 _Sources = Annotated[
     list[str] | None, typer.Argument(help="A table, images, or a folder.", metavar="DATA | IMAGE... | FOLDER")
@@ -78,15 +90,14 @@ def predict(
 ) -> None:
     "Predict every row's labels, into a CSV, TSV, xlsx, Parquet or JSON Lines file, or onto the screen."
     from concept_geom.data.tables.table import write_table
-    from concept_geom.data.unlabeled import read_unlabeled
     from concept_geom.models.concept_model import load
     from concept_geom.workflows.outputs import predictions
 
-    refuse_existing([out] if out else [], overwrite)
-    table = predictions(load(run, device), read_unlabeled(sources or [], reading.options(seed)), unknown, precision)
-    if out is None:
-        return _print_frame("predictions", table, as_json, {})
-    write_table(table, out)
+    with claim_file(out, overwrite):
+        table = predictions(load(run, device), _read(sources, reading.options(seed), out), unknown, precision)
+        if out is None:
+            return _print_frame("predictions", table, as_json, {})
+        write_table(table, out)
     result = {"schema_version": 1, "out": str(out), "rows": len(table)}
     print_result(result, as_json, {}, f"Wrote {counted(len(table), 'row')} to {out}")
 
@@ -104,14 +115,15 @@ def embed(
     as_json: flag.AsJson = False,
 ) -> None:
     "Write every row's features to .npy, or to .npz with the rows' names as IDs."
-    from concept_geom.data.unlabeled import read_unlabeled
     from concept_geom.workflows.outputs import feature_source, write_features
 
     if out.suffix.lower() not in (".npy", ".npz"):
         raise InputError(f"Features are written as .npy or .npz. Try --out {out.with_suffix('.npy')}.")
-    refuse_existing([out], overwrite)
-    given = read_unlabeled(sources or [], reading.options(seed))
-    count, width = write_features(feature_source(source, given.usable, size, device, precision), given, out, precision)
+    with claim_file(out, overwrite):
+        given = _read(sources, reading.options(seed), out)
+        count, width = write_features(
+            feature_source(source, given.usable, size, device, precision), given, out, precision
+        )
     result = {"schema_version": 1, "out": str(out), "rows": count, "features": width}
     print_result(result, as_json, {}, f"Wrote {count:,} × {width:,} features to {out}")
 
@@ -170,25 +182,24 @@ def edit(
     as_json: flag.AsJson = False,
 ) -> None:
     "Change some of an image's concepts and find the nearest real images. `--out` draws them as a PNG."
-    from concept_geom.data.unlabeled import read_unlabeled
     from concept_geom.models.concept_model import load
     from concept_geom.workflows import outputs
 
     if out and out.suffix.lower() != ".png":
         raise InputError(f"The picture is a PNG. Try --out {out.with_suffix('.png')}.")
-    refuse_existing([out] if out else [], overwrite)
-    model, wanted = load(run, device), _wanted_labels(where)
-    labels = outputs.typed_labels(model, flag.assignments("set", to_set))
-    amounts = outputs.typed_labels(model, flag.assignments("shift", shift), amounts=True)
+    with claim_file(out, overwrite):
+        model, wanted = load(run, device), _wanted_labels(where)
+        labels = outputs.typed_labels(model, flag.assignments("set", to_set))
+        amounts = outputs.typed_labels(model, flag.assignments("shift", shift), amounts=True)
 
-    rows_read = read_unlabeled([gallery], reading.options())
-    original = outputs.query_inputs(query, rows_read)
-    features = model.embed(original)
-    edited = model.shift(model.edit(features, labels), amounts)
-    kept = outputs.gallery_mask(model, gallery, wanted, reading.options()) if wanted else None
-    found = outputs.matches(model, edited, rows_read, k, only or None, kept)
-    before, after = (model.decode(own).to_dict("records")[0] for own in (features, edited))
-    _show_matches(found, {"query": before, "edited": after}, original, rows_read.usable, out, as_json)
+        rows_read = _read([gallery], reading.options(), out)
+        original = outputs.query_inputs(query, rows_read)
+        features = model.embed(original)
+        edited = model.shift(model.edit(features, labels), amounts)
+        kept = outputs.gallery_mask(model, gallery, wanted, reading.options()) if wanted else None
+        found = outputs.matches(model, edited, rows_read, k, only or None, kept)
+        before, after = (model.decode(own).to_dict("records")[0] for own in (features, edited))
+        _show_matches(found, {"query": before, "edited": after}, original, rows_read.usable, out, as_json)
 
 # %% ../../nbs/api/cli/using.ipynb #df8f7c9b
 def export(run: flag.Run, out: flag.OutFile, overwrite: flag.Overwrite = False, as_json: flag.AsJson = False) -> None:

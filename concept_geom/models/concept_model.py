@@ -24,7 +24,7 @@ from ..data.inputs.base import Inputs
 from ..data.inputs.pixels import Preprocessing
 from ..data.sources import as_inputs, describe_faults
 from ..errors import InputError, bullets, listing, warn
-from ..files import refuse_existing, sole_writer
+from ..files import claim_file, claim_folder
 from ..geometry.pooling import OrthogonalPooling
 from ..geometry.space import ConceptSpace
 from .branch import Branch, from_cache, joint_space, quickened_branches
@@ -246,13 +246,13 @@ class ConceptModel(nn.Module):
     def save(self, folder: "str | os.PathLike[str]", overwrite: bool = False) -> None:
         "Write `model.safetensors` and `model.json`, atomically."
         folder = Path(folder).expanduser()
-        with sole_writer(folder):
-            refuse_existing([folder / name for name in MODEL_FILES], overwrite)
+        with claim_folder(folder, MODEL_FILES, overwrite):
             save_parts(self.parts, folder)
 
     def export(self, path: "str | os.PathLike[str]", overwrite: bool = False) -> dict[str, Any]:
         "Write an ONNX file, and beside it a JSON file that describes its input and outputs."
-        return export_onnx(self.parts, Path(path).expanduser(), overwrite)
+        with claim_file(path := Path(path).expanduser(), overwrite):
+            return export_onnx(self.parts, path, overwrite)
 
     def extend(self, data: ConceptData, strategy: str = "branch", **settings: Any) -> "ConceptModel":
         "A new model that has `data`'s concepts, or their new classes, too. This one stays as it is."

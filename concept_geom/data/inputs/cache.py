@@ -144,8 +144,6 @@ def _evict(limit: int, newest: Path) -> None:
 
 # %% ../../../nbs/api/data/inputs/cache.ipynb #2f9166fc
 def _write(path: Path, count: int, chunks: Iterable[np.ndarray]) -> None:
-    for left_over in path.parent.glob(f".{path.stem}.*.partial"):
-        left_over.unlink()
     with atomic_write(path) as file:
         write_rows(file, count, chunks)
         size = file.tell()

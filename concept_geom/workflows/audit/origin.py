@@ -7,7 +7,6 @@ __all__ = ['Origin', 'command_line', 'repair_call']
 
 # %% ../../../nbs/api/workflows/audit/origin.ipynb #266c179b
 import os
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -23,6 +22,7 @@ from ...data.inputs.base import Inputs
 from ...data.inputs.finding import image_columns, images_of
 from ...data.sources import ReadOptions, open_source
 from ...data.tables.table import Table
+from ...processes import shell_line
 
 # %% ../../../nbs/api/workflows/audit/origin.ipynb #d06e76b9
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def command_line(command: str, source: Any, concepts: Iterable[str], flags: dict
         for own in value if isinstance(value, list) else [value]:  # shards repeat their flag
             if own is not None and own is not False:
                 words += [flag] if own is True else [flag, str(own)]
-    return shlex.join(words)
+    return shell_line(words)
 
 # %% ../../../nbs/api/workflows/audit/origin.ipynb #9c151383
 def _shell_command(origin: Origin, data: ConceptData, choices: dict[str, Any]) -> str:

@@ -19,7 +19,7 @@ import pandas as pd
 from ...data.inputs.cache import digest
 from ...data.tables.table import write_table
 from ...errors import InputError
-from ...files import refuse_existing, sole_writer, whole_result, write_bytes, write_json
+from ...files import claim_folder, refuse_foreign, whole_result, write_bytes, write_json
 from ...processes import refuse_several
 from ...progress import say
 
@@ -48,8 +48,8 @@ class Study:
 
     def save(self, folder: "str | os.PathLike[str]", overwrite: bool = False) -> None:
         "Write the JSON file, `results.csv` and `report.html`."
-        with whole_result(folder := Path(folder).expanduser()) as staged:
-            refuse_existing(_result_files(folder, self.command), overwrite)
+        folder = Path(folder).expanduser()
+        with claim_folder(folder, _result_files(self.command), overwrite), whole_result(folder) as staged:
             write_table(self.table, staged / "results.csv")
             write_bytes(staged / "report.html", self._repr_html_(page=True).encode())
             write_json(staged / f"{self.command}.json", self.to_dict())
@@ -63,8 +63,8 @@ class Study:
         return study_report(self, page)
 
 # %% ../../../nbs/api/workflows/studies/study.ipynb #829bea03
-def _result_files(folder: Path, command: str) -> list[Path]:
-    return [folder / name for name in (f"{command}.json", "results.csv", "report.html")]
+def _result_files(command: str) -> list[str]:
+    return [f"{command}.json", "results.csv", "report.html"]
 
 # %% ../../../nbs/api/workflows/studies/study.ipynb #7774f4cd
 @dataclass(frozen=True)
@@ -101,10 +101,10 @@ def ledger_in(out: Any, command: str, question: Any, resume: bool = False, overw
         yield Ledger()
         return
     folder, asked = Path(out).expanduser(), json.dumps([command, question], sort_keys=True).encode()
-    with sole_writer(folder):
-        if not (recorded := folder / "runs" / "question.json").exists():
-            refuse_existing(_result_files(folder, command), overwrite)
-        elif recorded.read_bytes() != asked and not (resume or overwrite):
+    recorded = folder / "runs" / "question.json"
+    with claim_folder(folder, _result_files(command), overwrite or recorded.exists()):
+        refuse_foreign([recorded])
+        if recorded.exists() and recorded.read_bytes() != asked and not (resume or overwrite):
             raise InputError(
                 f"{folder} holds a study with other data or settings. "
                 "Pass --resume to use those of its runs that match, or --overwrite to start again."
