@@ -85,6 +85,76 @@ def test_an_image_that_the_folder_lacks_is_a_bad_row(images):
         cg.read(LABELS, "color")
 
 
+def test_a_labeling_tools_export_is_joined_by_name_and_never_by_its_counter(tmp_path):
+    for number in range(1, ROWS + 1):
+        save_shade(tmp_path / f"photos/{number}.png", number)
+        save_shade(tmp_path / f"vue d'été/{number}.png", number)
+    export = LABELS[["color"]].assign(id=np.arange(ROWS) + 1)
+    uploads = [f"/data/upload/1/8f3a61c{number % 10}-{number}.png" for number in ORDER + 1]
+    local = [f"/data/local-files/?d=vue%20d%27%C3%A9t%C3%A9/{number}.png" for number in ORDER + 1]
+    signed = [f"https://example.org/photos/{number}.png?signature=a.b" for number in ORDER + 1]
+    for names, folder in [(uploads, "photos"), (local, "vue d'été"), (local, None), (signed, "photos")]:
+        assert shades(cg.read(export.assign(image=names), "color", images=folder)) == list(ORDER + 1)
+    renamed = export.assign(image=[f"upload_{number}.png" for number in ORDER + 1])
+    with pytest.raises(cg.InputError, match="--id-column|id_column"):
+        cg.read(renamed, "color", images="photos")
+    assert shades(cg.read(renamed, "color", images="photos", id_column="id")) == list(export.id)
+    with pytest.raises(cg.InputError, match="different ways"):
+        cg.read(export.assign(image=uploads), "color", embeddings={"x": VECTORS, "ids": export.id.to_numpy()})
+
+
+@pytest.mark.parametrize("given", ["images", "vectors by name", "vectors by position", "predictions"])
+def test_a_row_for_each_annotator_is_one_row_with_the_majoritys_label(images, given):
+    second = LABELS.assign(color=LABELS.color.mask(LABELS.index < 10, "pink"))
+    table = pd.concat([LABELS, second, LABELS[:4]], ignore_index=True).assign(size=lambda t: t.shade // 30)
+    with pytest.warns(cg.ConceptWarning, match=f"(?s)10 labels.*{LABELS.image[4]}: color is green, pink; left missing"):
+        if given == "predictions":
+            predictions = table[["image"]].assign(pred="red")
+            data = cg.audit(table, concepts=["color", "size"], predictions=predictions).data
+        else:
+            inputs = {
+                "images": {"images": images},
+                "vectors by name": {"embeddings": FEATURES.set_axis(LABELS.image)},
+                "vectors by position": {"embeddings": np.r_[VECTORS, VECTORS, VECTORS[:4]]},
+            }
+            data = cg.read(table, "color", **inputs[given])
+    assert data.concepts["color"].classes == ("blue", "green", "red")
+    assert data.labels.color.fillna("?").tolist() == [*LABELS.color[:4], *"?" * 6, *LABELS.color[10:]]
+
+
+def test_the_objects_of_one_photograph_stay_apart():
+    objects = LABELS.assign(image=LABELS.image[:30].repeat(2).to_numpy(), box=range(ROWS), size=[1] * 30 + [2] * 30)
+    assert len(cg.read(objects, "color", embeddings=VECTORS)) == ROWS
+    audit = {"concepts": ["color", "size"], "predictions": {"color": objects.color}}
+    with pytest.raises(cg.InputError, match="Most rows of one image disagree"):
+        cg.audit(objects, **audit)
+    assert cg.audit(objects, **audit, id_column="box")["predictions"]["color"]["rows"] == ROWS
+
+
+def test_letter_case_merges_only_slips():
+    with pytest.raises(cg.InputError, match="differ only in letter case"):
+        cg.read(LABELS.assign(color=list("ABCabc") * 10), "color", embeddings=VECTORS)
+    slips = LABELS.assign(color=LABELS.color.str.title().mask(LABELS.index < 6, LABELS.color))
+    assert cg.read(slips, "color", embeddings=VECTORS).concepts["color"].classes == ("Blue", "Green", "Red")
+
+
+def test_a_model_matches_a_table_of_features_by_its_titles(tmp_path):
+    named = FEATURES.set_axis(list("hgfedcba"), axis=1)
+    labels = pd.DataFrame({"sign": np.where(named.h > 0, "up", "down")})
+    cg.fit(cg.read(labels, "sign", embeddings=named), epochs=1).save("run")
+    model = cg.load("run")
+    expected = model.embed(VECTORS)
+    other = named[list("cahbgdfe")]
+    named[:30].to_parquet("part1.parquet")
+    other[30:].to_parquet("part2.parquet")
+    for given in (other, other.assign(extra=0.5), "part*.parquet", written("e.csv", other.to_csv)):
+        torch.testing.assert_close(model.embed(given), expected)
+    scores = [model.evaluate(cg.read(labels, "sign", embeddings=given)) for given in (named, other)]
+    np.testing.assert_equal(*scores)
+    with pytest.raises(cg.InputError, match="lack the columns 'a'"):
+        model.predict(other.rename(columns={"a": "z"}))
+
+
 def written(name, write):
     write(name)
     return name

@@ -16,6 +16,8 @@ def similarities(z, i, temperature):
 
 
 def plain_rnc(z, y, temperature=2.0, period=None):
+    y = (y.double() * 10).round()  # in whole tenths, the gaps are exact
+    period = period and round(period * 10)
     terms = []
     for i in range(len(y)):
         s, gaps, others = similarities(z, i, temperature), (y - y[i]).abs(), torch.arange(len(y)) != i
@@ -54,6 +56,16 @@ def batches(draw):
 @given(batches(), st.sampled_from([None, 360.0, 0.7]))
 def test_rnc_equals_the_loop(batch, period):
     assert_same(cg.rnc_loss, plain_rnc, *batch, period=period)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("period", [None, 24])
+@pytest.mark.parametrize(("unit", "start"), [(0.1, 0), (1e-9, 0), (1 / 3, -2), (0.01, 20), (torch.pi / 12, 0)])
+def test_the_labels_unit_changes_nothing(unit, start, period, dtype):
+    z = torch.randn(48, 2, generator=torch.Generator().manual_seed(0))
+    steps = torch.arange(48) % 24
+    scaled = cg.rnc_loss(z, (start + unit * steps.double()).to(dtype), period=period and period * unit)
+    assert scaled == pytest.approx(cg.rnc_loss(z, steps, period=period))
 
 
 @given(batches())
@@ -109,6 +121,13 @@ def test_nothing_to_compare_gives_a_zero_on_the_graph(loss, labels):
     value = loss(z, torch.tensor(labels))
     value.backward()
     assert value == 0 and not z.grad.any()
+
+
+def test_labels_of_many_sizes_keep_their_order():
+    z = torch.randn(12, 2, generator=torch.Generator().manual_seed(0))
+    powers = 10 ** torch.tensor([0, 1, 2, 3, 9])
+    assert cg.rnc_loss(z[:5], powers.double() / 1e9) == pytest.approx(cg.rnc_loss(z[:5], powers))
+    assert cg.rnc_loss(z, 1e7 + torch.arange(12.0)) == pytest.approx(cg.rnc_loss(z, torch.arange(12)))
 
 
 def test_circular_labels_meet_across_the_seam():

@@ -14,12 +14,14 @@ import io
 import platform
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 from . import auditing, repairing, shaping, studying, using
 from .groups import with_groups
@@ -27,6 +29,15 @@ from .printing import printable
 from ..errors import ConceptWarning, InputError, TrainingError
 from ..processes import rank, refuse_several
 from ..progress import keeping_flags
+
+# %% ../../nbs/api/cli/app.ipynb #c2c33e0a
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]  # a parameter for each time that it occurs
+        for own, count in Counter(given).items():
+            if count > 1 and not (own.multiple or getattr(own, "is_flag", False)):
+                raise InputError(f"{own.opts[-1]} is given {count} times, but takes one value. Keep one.")
+        return super().parse_args(ctx, args)
 
 # %% ../../nbs/api/cli/app.ipynb #e0f4070c
 app = typer.Typer(
@@ -38,10 +49,10 @@ app = typer.Typer(
 )
 _command: Any
 for _command in (shaping.demo, shaping.train, using.evaluate, using.predict, using.embed, using.edit, shaping.extend):
-    app.command()(with_groups(_command))
-app.command(context_settings={"allow_extra_args": True})(with_groups(auditing.audit))
+    app.command(cls=_Command)(with_groups(_command))
+app.command(cls=_Command, context_settings={"allow_extra_args": True})(with_groups(auditing.audit))
 for _command in (repairing.repair, studying.sweep, studying.reproduce, using.export, using.cache):
-    app.command()(with_groups(_command))
+    app.command(cls=_Command)(with_groups(_command))
 
 # %% ../../nbs/api/cli/app.ipynb #0556025f
 def _print_version(asked: bool) -> None:

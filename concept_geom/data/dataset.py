@@ -104,6 +104,10 @@ class ConceptData:
         picked = {name: column[rows] for name, column in columns.items() if column is not None}
         return replace(self, inputs=self.inputs.subset(rows), **picked)
 
+    def matching(self, preprocessing: Preprocessing) -> "ConceptData":
+        "With a table's features in a model's order, in which the model also knows the rows that it met."
+        return replace(self, inputs=self.inputs.matching(preprocessing.columns))
+
     def trained_concepts(self) -> dict[str, Concept]:
         "The concepts with only the classes and ranges that training rows have."
         return {

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..concepts import ConceptSpec, label_key
+from ..concepts import Concept, ConceptSpec, label_key
 from .cells import MOST_VALUES
 from .copies import exact_copies, joined_ids, name_ids, row_ids
 from .dataset import ConceptData
@@ -31,11 +31,12 @@ from concept_geom.data.sources import (
     refuse_faults,
 )
 from .splits import read_split, split_column
-from .tables.joining import name_columns
+from .tables.joining import are_files, name_columns
 from .tables.labels import LabelColumn, read_labels
-from .tables.names import is_counter, titled_as_id, titled_as_row_number
+from .tables.names import is_counter, spelled, titled_as_id, titled_as_image, titled_as_row_number
 from .tables.patterns import Pattern, is_pattern
 from .tables.table import Table
+from .tables.votes import conflicts, majority
 from ..errors import InputError, Problems, bullets, counted, listing, warn
 from ..limits import LIMITS, check_limit
 from ..progress import say
@@ -126,6 +127,7 @@ def read_for(
     if faults:
         warn(bullets(f"Skipped {counted(len(faults), 'row')}:", data.skipped, most=1000))
         data = data.subset(~np.isin(np.arange(len(data)), list(faults)))
+    data = _one_row_an_image(data, table, specs, options.id_column)
     opened = job != "labels"
     ids = row_ids(data.inputs, opened) if groups is None else name_ids(np.unique(groups))[data.groups]
     data = replace(data, ids=ids)
@@ -200,6 +202,50 @@ def _leaks(data: ConceptData) -> list[str]:
         suspect |= np.isclose(values, codes[:, None], atol=1e-4).all(0) & (not concept.categorical)
     places = listing(np.flatnonzero(suspect).tolist(), 5)
     return [f"The features at {places} look like labels or a counter. If they are, delete them."] * int(suspect.any())
+
+# %% ../../nbs/api/data/reading.ipynb #56635921
+def _images_of_rows(data: ConceptData, table: Table, id_column: str | None) -> np.ndarray:
+    "A number for each row, which the rows of one image share."
+    names = data.inputs.names
+    if not names or not (
+        data.inputs.kind != "rows" or are_files(names) or titled_as_image(data.name_column) or id_column
+    ):
+        return np.arange(len(data))
+    keys = pd.DataFrame({"name": [spelled(name) or row for row, name in enumerate(names)], "side": data.given_split})
+    if isinstance(data.inputs, Vectors) and keys.duplicated().any():
+        keys["vector"] = data.inputs.hashes
+    elif id_column and table.find(id_column):
+        keys["id"] = table.column(id_column).loc[data.numbers].map(spelled).to_numpy()
+    return keys.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
+
+# %% ../../nbs/api/data/reading.ipynb #f7faa42f
+def _one_row_an_image(
+    data: ConceptData, table: Table, specs: Sequence[ConceptSpec], id_column: str | None
+) -> ConceptData:
+    images = _images_of_rows(data, table, id_column)
+    firsts, sizes = np.unique(images, return_index=True, return_counts=True)[1:]
+    if len(firsts) == len(data):
+        return data
+    concepts: dict[str, Concept] = {}
+    codes = data.codes.copy()
+    lines: list[str] = []
+    for spec, concept, votes, settled in zip(specs, data.concepts.values(), data.codes.T, codes.T):
+        amounts = concept.kind == "continuous"
+        measured = amounts and (spec.kind is not None or pd.Series(votes).nunique() > MOST_VALUES)
+        settled[:] = majority(votes, images, measured)
+        disputes = conflicts(concept, votes, settled, images)
+        found = [f"{data.inputs.name_of(row)}: {said}" for row, said in disputes.items()]
+        if np.isnan(settled[list(disputes)]).sum() > max(sizes[sizes > 1].size, len(firsts) / 2) / 2:
+            heading = f"Most rows of one image disagree on {concept.name!r}. If they are different things, give each "
+            raise InputError(bullets(f"{heading}an ID of its own, and name that column with --id-column:", found, 5))
+        lines += [] if measured else found
+        concepts[concept.name] = concept.narrowed(settled)
+        if concept.categorical:  # a class may have lost every vote
+            settled[:] = pd.Series(settled).rank(method="dense") - 1
+    table.notes.append(f"Merged {len(data):,} rows into one for each of {len(firsts):,} images.")
+    if lines:
+        warn(bullets(f"The rows of one image disagree on {counted(len(lines), 'label')}:", lines, most=1000))
+    return replace(data, concepts=concepts, codes=codes).subset(firsts)
 
 # %% ../../nbs/api/data/reading.ipynb #38588bc5
 def _groups(table: Table, name: str) -> np.ndarray:

@@ -112,7 +112,7 @@ def _vectors_for(table: Table, own: Inputs | None, options: ReadOptions, labels:
         return vectors, joined.column
     if options.image_column or len(image_columns(table)) == 1:  # the paths only name the rows
         names, column = image_names(table, options.image_column)
-        return Vectors(vectors.matrix, names, vectors.rows), column
+        return Vectors(vectors.matrix, names, vectors.rows, vectors.columns), column
     return vectors, "image"
 
 # %% ../../nbs/api/data/sources.ipynb #9b8cfc15
@@ -154,13 +154,14 @@ def names_for(table: Table, own: Inputs | None, options: ReadOptions, labels: Se
 def as_inputs(given: Any, preprocessing: Preprocessing | None = None) -> Inputs:
     "Whatever can be embedded: one image or many, a folder, a pattern, a table, a data set, or vectors for their model."
     kind = preprocessing.input if preprocessing else "images"
+    columns = preprocessing.columns if preprocessing else ()
     if isinstance(given, ConceptData | Inputs):
-        return given.inputs if isinstance(given, ConceptData) else given
+        return (given.inputs if isinstance(given, ConceptData) else given).matching(columns)
     if isinstance(given, torch.utils.data.Dataset):
         return unlabeled_items(given)
     is_array = isinstance(given, np.ndarray | torch.Tensor) and getattr(given.dtype, "kind", "f") not in "OUS"
     if kind == "vectors":
-        return load_vectors(given[None] if is_array and given.ndim == 1 else given)
+        return load_vectors(given[None] if is_array and given.ndim == 1 else given).matching(columns)
     if preprocessing and kind == "tensors" and is_array:
         return unlabeled_items(given[None] if given.ndim == len(preprocessing.shape) else given)
     if isinstance(given, pd.DataFrame):

@@ -55,11 +55,20 @@ def label_gap(a: Tensor, b: Tensor, period: float | None = None) -> Tensor:
     gap = gap % period
     return torch.minimum(gap, period - gap)
 
+# %% ../../nbs/api/geometry/losses.ipynb #91992eff
+def _least_rival_gaps(gaps: Tensor, y: Tensor, period: float | None = None) -> Tensor:
+    "For each gap from an anchor, the smallest that ties with it."
+    if not y.is_floating_point():
+        return gaps
+    rounded = (y != y.round()).any() | bool(period and period % 1)
+    slack = rounded * (y.abs().max() + (period or 0)) * (4 * torch.finfo(y.dtype).eps)
+    return torch.maximum(gaps - slack, gaps * (0 if period else 0.99))  # tiny labels beside huge ones keep their order
+
 # %% ../../nbs/api/geometry/losses.ipynb #ef5de394
-def _terms_by_row_sort(similarity: Tensor, gaps: Tensor, pairs: Tensor) -> Tensor:
+def _terms_by_row_sort(similarity: Tensor, gaps: Tensor, least: Tensor, pairs: Tensor) -> Tensor:
     closeness = (-gaps).masked_fill(~pairs, 1)  # pairs that don't count sort last
     closeness, order = closeness.sort(1)
-    last_tie = torch.searchsorted(closeness, closeness, right=True) - 1
+    last_tie = torch.searchsorted(closeness, -least.gather(1, order), right=True).clamp(min=1) - 1
     ordered = _precise(similarity).gather(1, order)
     log_sums = ordered.logcumsumexp(1).gather(1, last_tie)
     return ((log_sums - ordered) * (closeness <= 0)).sum()
@@ -73,9 +82,10 @@ def _ranks_on_a_line(y: Tensor, anchors: slice) -> Tensor | None:
     ties_start = torch.searchsorted(y, y).int()
     ties_end = torch.searchsorted(y, y, right=True).int()
     above = offsets > 0
+    least = _least_rival_gaps(offsets.abs(), y)
     # Above the anchor, the mirror image itself counts too, so the search looks just past it.
-    just_past = (-offsets).nextafter(offsets) if y.is_floating_point() else 1 - offsets
-    mirror = torch.searchsorted(offsets, torch.where(above, just_past, -offsets), out_int32=True)
+    just_past = (-least).nextafter(offsets) if y.is_floating_point() else 1 - least
+    mirror = torch.searchsorted(offsets, torch.where(above, just_past, least), out_int32=True)
     nearer = torch.where(above, ties_start - mirror, mirror - ties_end).clamp_(min=0)
     return (len(y) - 1 - nearer).long()
 
@@ -103,7 +113,8 @@ def _rnc_total(y: Tensor, known: Tensor, temperature: float, period: float | Non
             similarity = similarity if lowest > _LOWEST_IN_FLOAT32 else similarity.double()
             return _terms_by_rank(similarity, ranks, anchors.start).to(z.dtype)
     gaps = label_gap(y[anchors, None], y, period)
-    return _terms_by_row_sort(similarity, gaps, _pairs(known, anchors)).to(z.dtype)
+    least = _least_rival_gaps(gaps, y, period)
+    return _terms_by_row_sort(similarity, gaps, least, _pairs(known, anchors)).to(z.dtype)
 
 # %% ../../nbs/api/geometry/losses.ipynb #9a46272c
 def _supcon_total(y: Tensor, known: Tensor, temperature: float, z: Tensor, anchors: slice) -> Tensor:

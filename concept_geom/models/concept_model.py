@@ -168,6 +168,7 @@ class ConceptModel(nn.Module):
     def scored(self, data: ConceptData, precision: str | None = None) -> Scored:
         if not isinstance(data, ConceptData):
             raise InputError(f"Scores need labels. Pass cg.read(table, {[c.spec for c in self.concepts.values()]}).")
+        data = data.matching(self.preprocessing)
         batches = partial(self.feature_batches, data.inputs, precision=precision)
         return Scored.of(self.space, batches, data, self.parts.met.numpy())
 

@@ -81,7 +81,7 @@ def export_onnx(parts: ModelParts, path: Path, overwrite: bool = False) -> dict[
     if encoder.preprocessing.input == "images":  # the graph normalizes by itself
         preprocessing |= {"color": "RGB", "range": [0, 1], "mean": [0, 0, 0], "std": [1, 1, 1]}
     else:
-        preprocessing = {key: preprocessing[key] for key in ("input", "shape")}
+        preprocessing = {key: preprocessing[key] for key in ("input", "shape", "columns") if preprocessing[key]}
     description = {
         "schema_version": 1,
         "input": {"name": "input", "dtype": "float32", "shape": ["batch", *encoder.preprocessing.shape]},

@@ -38,6 +38,7 @@ def extend_job(
     if not isinstance(data, ConceptData):
         raise InputError(f"extend takes what cg.read returns, not a {type(data).__name__}. Call cg.read first.")
     _problems(model, data, strategy, settings).refuse()
+    data = data.matching(model.preprocessing)
     old = model.parts.branches[-1 if strategy == "finetune" else 0]
     settings = replace(settings, freeze=old.head is not None and old.encoder.recipe["type"] != "identity")
     if strategy == "finetune":

@@ -9,7 +9,7 @@ __all__ = ['Reader', 'with_range', 'Inputs', 'Absent', 'content_hash', 'chunks']
 import hashlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -58,6 +58,7 @@ class Inputs(ABC):
 
     kind: str  # images, vectors or tensors
     names: list[str] | None = None  # each row's path or ID, as the user wrote it
+    columns: tuple[str, ...] = ()  # the features' titles, if they come from a table
     pixel_range: PixelRange | None = None  # black and white, if there are images of more than 8 bits
 
     @abstractmethod
@@ -76,6 +77,10 @@ class Inputs(ABC):
 
     @abstractmethod
     def _reader(self, preprocessing: Preprocessing, keep: bool) -> Reader: ...
+
+    def matching(self, columns: Sequence[str]) -> "Inputs":
+        "With these `columns`, in their order, if both sides have titles."
+        return self
 
     def name_of(self, row: int) -> str:
         "What a message calls the row, if it has a name."

@@ -155,8 +155,11 @@ def _one_vector_each(paths: Sequence[Path]) -> bool:
 # %% ../../../nbs/api/data/inputs/embeddings.ipynb #8bc26f8a
 def _joined_shards(paths: list[Path], known: Collection[str], encoding: str | None, decimal: str | None) -> Saved:
     matrices, frames = [], []
+    columns: tuple[str, ...] = ()
     for path in paths:
         part = open_vectors(path, known, encoding, decimal)
+        columns = columns or part.vectors.columns
+        part = Saved(part.vectors.matching(columns), part.beside) if len(columns) == part.vectors.shape[0] else part
         small = part.vectors.matrix.nbytes < 2**16  # there may be a file a row, and a process has only so many maps
         matrices.append(np.array(part.vectors.matrix) if small else part.vectors.matrix)
         frames.append(part.beside.frame)
@@ -172,7 +175,7 @@ def _joined_shards(paths: list[Path], known: Collection[str], encoding: str | No
     frame = frame.drop(columns=[t for t in frame if titled_as_row_number(t) and not frame[t].is_unique])
     note = f"Read {len(paths):,} files of embeddings, in this order: {listing([path.name for path in paths], 50)}."
     beside = Table(frame, str(paths[0].parent), paths[0].absolute().parent, notes=[note])
-    return Saved(Vectors(Shards(matrices)), beside)
+    return Saved(Vectors(Shards(matrices), columns=columns), beside)
 
 # %% ../../../nbs/api/data/inputs/embeddings.ipynb #c66dfbf1
 def open_vectors(
@@ -218,7 +221,8 @@ def own_names(saved: Saved, labels: Collection[str], id_column: str | None) -> t
     lists = name_columns(saved.beside, labels, id_column)
     real = [title for title in lists if title and not (titled_as_row_number(title) and is_counter(lists[title]))]
     title = min(real, key=lambda title: not titled_as_id(title), default=None)
-    return Vectors(saved.vectors.matrix, list(map(spelled, lists[title])) if title else None), title or "id"
+    names = list(map(spelled, lists[title])) if title else None
+    return Vectors(saved.vectors.matrix, names, columns=saved.vectors.columns), title or "id"
 
 # %% ../../../nbs/api/data/inputs/embeddings.ipynb #4712d776
 def _agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
@@ -268,4 +272,4 @@ def matched(
         _check_position(saved, table, labels)
     names = [str(cell) for cell in table.column(joined.column)] if joined.column else None
     places = np.where(joined.rows < 0, -1, saved.vectors.rows[joined.rows])
-    return Vectors(saved.vectors.matrix, names, places), joined
+    return Vectors(saved.vectors.matrix, names, places, saved.vectors.columns), joined

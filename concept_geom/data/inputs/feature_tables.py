@@ -179,4 +179,6 @@ def table_vectors(source: Any, known: Collection[str], encoding: str | None, dec
     matrix, frame = _without_late_labels(matrix, frame, first.frame.columns[features])
     left_out = f" Left out {listing(frame.columns, 8)}, which are no features." if frame.shape[1] else ""
     notes = [*first.notes, f"Took {matrix.shape[1]:,} columns of {first.source} as features.{left_out}"]
-    return Saved(Vectors(matrix), replace(first, frame=frame, notes=notes))
+    titles = first.frame.columns[features].difference(frame.columns, sort=False)
+    named = not bare and len(titles) == matrix.shape[1]  # and no title comes twice
+    return Saved(Vectors(matrix, columns=list(titles) if named else ()), replace(first, frame=frame, notes=notes))

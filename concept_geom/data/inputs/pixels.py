@@ -45,6 +45,7 @@ class Preprocessing:
     precision: str = "float32"  # exact; or "auto", which allows quicker ways that round a little differently
     color_space: str = "stored"  # the file's bare numbers; or "sRGB", to which its color profile converts them
     color_bits: int = 8  # of a color file's 16: the upper 8; or all 16, which `pixel_range` then scales
+    columns: tuple[str, ...] = ()  # the titles of a table of features, by which another table is matched
 
     @property
     def geometry(self) -> tuple[Any, ...]:

@@ -8,7 +8,6 @@ __all__ = ['Row', 'Sheet', 'decode_text', 'text_pieces', 'read_text', 'read_work
 # %% ../../../nbs/api/data/tables/dialects.ipynb #4814e277
 import csv
 import io
-import math
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import CharsetMatch, from_bytes
+import chardet
 
 from ...concepts import label_key
 from .names import has_image_suffix
@@ -45,6 +44,8 @@ def _matches(row: Row, expected: Collection[str]) -> int:
 # %% ../../../nbs/api/data/tables/dialects.ipynb #539c9acb
 def _heads_an_index(row: Row, below: Row) -> bool:
     first = str(below[1][0])
+    if len(row[1]) == 1:  # R leaves the empty title out
+        return len(below[1]) == 2 and (first == "1" or has_image_suffix(first)) and not has_image_suffix(row[1][0])
     return row[1][0] is None and None not in row[1][1:] and (first.isdecimal() or has_image_suffix(first))
 
 # %% ../../../nbs/api/data/tables/dialects.ipynb #b2598268
@@ -66,37 +67,28 @@ def _from_header(rows: list[Row], expected: Collection[str], path: Path, separat
         notes = [*notes, f"Took row {rows[place][0]} as the header, and skipped the text above it."]
     return Sheet(rows[place:], separator, notes)
 
-# %% ../../../nbs/api/data/tables/dialects.ipynb #909dcf9d
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# %% ../../../nbs/api/data/tables/dialects.ipynb #5669ff6f
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
 def decode_text(content: bytes, path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
     "A file's text, and a note if its encoding had to be assumed."
+    found = encoding or chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)["encoding"]
     try:
-        found: Any = [] if encoding else from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
-        best = max((match for match in found if not _garbled(match, content)), key=_merit, default=None)
-        text = content.decode(encoding or (best.encoding if best else "utf-8")).lstrip("\ufeff").rstrip("\x1a\x00")
+        text = content.decode(found or "utf-8").lstrip("\ufeff").rstrip("\x1a\x00")
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}. Try utf-8, cp1252 or shift_jis.") from None
     except UnicodeDecodeError as error:
         line = content[: error.start].count(b"\n") + 1
-        raise InputError(f"{path}, row {line} isn't {error.encoding}. Save it as UTF-8, or pass --encoding.") from None
+        raise InputError(f"{path}, row {line} isn't {found or 'text'}. Save it as UTF-8, or pass --encoding.") from None
     if "\x00" in text:
         raise InputError(f"{path} isn't a table. Give a CSV, TSV, xlsx, Parquet or JSON Lines file.")
-    if best and best.encoding == "cp1252" and (words := re.findall(r"\w*[^\x00-\x7f]+\w*", text)):
-        shown = listing(dict.fromkeys(words), 5)
-        return text, [f"Read as Windows-1252, since it isn't UTF-8. If {shown} looks wrong, pass --encoding."]
-    return text, []
-
-# %% ../../../nbs/api/data/tables/dialects.ipynb #8b2ae75e
-def _merit(match: CharsetMatch) -> tuple[bool, int]:
-    return "\x00" not in str(match).rstrip("\x00"), -len(str(match))
-
-# %% ../../../nbs/api/data/tables/dialects.ipynb #403394a1
-def _garbled(match: CharsetMatch, content: bytes) -> bool:
-    "A reading that loses the lines, or spoils UTF-8 accents, is of another encoding or of two. It is refused."
-    lost_lines = bool(re.search(rb"[\r\n]", content)) and not re.search(r"[\r\n]", str(match))
-    return lost_lines or (match.encoding == "cp1252" and not content.decode(errors="ignore").isascii())
+    if encoding or found != "Windows-1252" or text.isascii():
+        return text, []
+    shown = listing(dict.fromkeys(re.findall(r"\w*[^\x00-\x7f]+\w*", text)), 5)
+    if not content.decode(errors="ignore").isascii():
+        raise InputError(f"{path} is only in part UTF-8, and would read {shown}. Save it as UTF-8, or pass --encoding.")
+    return text, [f"Read as Windows-1252, since it isn't UTF-8. If {shown} looks wrong, pass --encoding."]
 
 # %% ../../../nbs/api/data/tables/dialects.ipynb #7c9c292a
 def _split_rows(text: str, separator: str, strict: bool, skipped: int = 0) -> Iterator[Row]:
@@ -122,21 +114,23 @@ def _separator_merit(text: str, separator: str, expected: Collection[str]) -> tu
         return 0, 0, False, 0
     header = rows[_header_place(rows, expected)]
     width = len(header[1])
+    width += width == 1 and len(rows) > 2 and _heads_an_index(rows[0], rows[1]) and len(rows[-1][1]) == 2
     alike = sum(len(cells) == width for _, cells in rows) / len(rows)
     rarer = width > 1 and separator in ";\t"  # between these, a comma is a decimal mark
     return _matches(header, expected), alike if width > 1 else alike / 2.5, rarer, width
 
 # %% ../../../nbs/api/data/tables/dialects.ipynb #41921572
-_ENDS_IN_NUMBER = re.compile(r"\S +[+-]?[\d.]+(e[+-]?\d+)?[ \t]*$")
+_SPACED = re.compile(r"\S +[+-]?[\d.]+(e[+-]?\d+)?[ \t]*$")
 
 
 def _separator(text: str, expected: Collection[str]) -> str:
     merits = {candidate: _separator_merit(text, candidate, expected) for candidate in ",\t;| "}
     best = max(",\t;|", key=merits.__getitem__)
     lines = [line for line in text[:1_000_000].splitlines() if line.strip()]
-    numbers = sum(bool(_ENDS_IN_NUMBER.search(line)) for line in lines) >= max(1, len(lines) / 2)
+    spaced = sum(bool(_SPACED.search(line)) for line in lines) >= max(1, len(lines) / 2)
+    named = all(re.match(rf'"[^"]*" +\S|{row} ', line) for row, line in enumerate(lines[1:100], 1)) and len(lines) > 2
     more_names = merits[" "][0] > merits[best][0]
-    return " " if merits[best][-1] <= 1 and (more_names or (numbers and not merits[best][0])) else best
+    return " " if merits[best][-1] <= 1 and (more_names or (spaced and not merits[best][0]) or named) else best
 
 # %% ../../../nbs/api/data/tables/dialects.ipynb #cda40614
 def _with_titles(sheet: Sheet) -> Sheet:
@@ -146,7 +140,8 @@ def _with_titles(sheet: Sheet) -> Sheet:
         titles = [f"column {place + 1}" for place in range(len(header))]
         notes = [*sheet.notes, f"There is no header: called the columns {listing(titles, 3)}."]
         return Sheet([(number - 1, titles), *sheet.rows], sheet.separator, notes)
-    if sheet.separator in " \t" and body and all(len(c) == len(header) + 1 and c[-1] for _, c in body):
+    numbered = all(cells[0] == str(row) for row, (_, cells) in enumerate(body, 1))
+    if (numbered or sheet.separator in " \t") and body and all(len(c) == len(header) + 1 and c[-1] for _, c in body):
         notes = [*sheet.notes, "The header is one cell short: took the first column as the rows' names."]
         return Sheet([(number, [None, *header]), *body], sheet.separator, notes)
     return sheet

@@ -7,6 +7,7 @@ __all__ = ['LabelColumn', 'read_labels']
 
 # %% ../../../nbs/api/data/tables/labels.ipynb #cd22aab9
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
@@ -16,7 +17,7 @@ from ...concepts import KINDS, Concept, ConceptSpec, Label, label_key
 from .names import natural_order
 from .numerals import MISSING_WORDS, Numerals, read_numerals
 from .table import Table
-from ...errors import InputError, bullets, listing, unknown
+from ...errors import InputError, bullets, counted, listing, unknown
 from ...limits import check_limit
 
 # %% ../../../nbs/api/data/tables/labels.ipynb #98f71a01
@@ -89,6 +90,30 @@ def _kind_of(
         raise InputError(f"{name!r} holds whole numbers, which could be amounts or classes. {choice}; {ring}.")
     return whole_numbers
 
+# %% ../../../nbs/api/data/tables/labels.ipynb #efecc505
+_MOST_SLIPS = 1 / 3  # of a class's rows
+_MOST_SLIPS_IF_SHORT = 0.1
+_FEW_ROWS = 2  # so many prove nothing
+
+
+def _refuse_doubtful_case(table: Table, name: str, spellings: dict[str, list[Label]], uses: Counter[Label]) -> None:
+    doubtful: list[Counter[str]] = []
+    for key, forms in spellings.items():
+        cases: Counter[str] = Counter()
+        for form in forms:  # one entry for each pattern of capitals
+            cases["".join(c for c in unicodedata.normalize("NFC", str(form)) if c.isalpha())] += uses[form]
+        slips = cases.total() - max(cases.values())
+        most = _MOST_SLIPS if len(key) > 2 else _MOST_SLIPS_IF_SHORT
+        if slips > most * cases.total() and key not in ("true", "false"):
+            doubtful.append(cases)
+    if sum(cases.total() - max(cases.values()) for cases in doubtful) > _FEW_ROWS:
+        lines = [", ".join(f"{form!r} in {counted(rows, 'row')}" for form, rows in own.items()) for own in doubtful]
+        heading = (
+            f"{table.source}: {name!r} has common labels that differ only in letter case. If they are one class, "
+            "spell them alike. If they are two, rename one, as in 'a_lower':"
+        )
+        raise InputError(bullets(heading, lines, most=10))
+
 # %% ../../../nbs/api/data/tables/labels.ipynb #f7ab19d9
 def _classes(table: Table, name: str, places: np.ndarray, cells: list[Label]) -> LabelColumn:
     uses: Counter[Label] = Counter()
@@ -98,6 +123,7 @@ def _classes(table: Table, name: str, places: np.ndarray, cells: list[Label]) ->
     for cell, _ in uses.most_common():  # the commonest spelling names the class
         spellings.setdefault(label_key(cell), []).append(cell)
     check_limit("classes", len(spellings), f"{table.source}: {name!r}", "Is it an ID column? Choose another concept.")
+    _refuse_doubtful_case(table, name, spellings, uses)
     classes = [forms[0] for forms in spellings.values()]
     numbers = [number for number in map(_as_written, spellings) if number is not None]
     if len(set(numbers)) == len(classes):

@@ -11,6 +11,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -279,7 +280,7 @@ def make_encoder(
         raise InputError(f"An encoder is a name, a folder or an nn.Module, not {choice!r}.")
     if inputs.kind == "images":
         encoder.preprocessing = encoder.preprocessing.as_viewed(inputs.pixel_range)
-    encoder.preprocessing = encoder.preprocessing.at(precision)
+    encoder.preprocessing = replace(encoder.preprocessing.at(precision), columns=inputs.columns)
     if encoder.pretrained:
         _check_repeatable(encoder)
     return encoder

@@ -192,6 +192,7 @@ def _grown_branch(
 def add_classes(model: ConceptModel, data: ConceptData) -> ConceptModel:
     "A new model that also knows the classes that `data` has and `model` lacks."
     data = data if data.given_split is None else data.subset(np.isin(data.given_split, ["train", "valid"]))
+    data = data.matching(model.preprocessing)
     concepts, added = _widened(model, data)
     codes = dict(zip(concepts, torch.from_numpy(data.codes_for(concepts)).T))
 

@@ -59,7 +59,7 @@ def open_pool(given: Any, like: Inputs, options: ReadOptions | None = None) -> I
     "A folder, a table, a file of vectors, or Python objects, as inputs of the same kind as `like`."
     options = replace(options or ReadOptions(), embeddings=None, rows=None, root=None)
     opened = _opened(given, like.kind, options)
-    pool = as_inputs(opened, Preprocessing(like.kind, like.shape))
+    pool = as_inputs(opened, Preprocessing(like.kind, like.shape, columns=like.columns))
     if len(pool) and (pool.kind != like.kind or (pool.kind != "images" and pool.shape != like.shape)):
         raise InputError(
             f"The unlabeled rows are {pool.kind} of shape {pool.shape}, and the labeled ones {like.kind} of shape "
