@@ -182,5 +182,11 @@ def read_predictions(
     strangers = {k: own.strangers for k, own in read.items()}
     confidence = {k: np.append(own.confidence, np.nan)[rows] for k, own in read.items() if own.confidence is not None}
     sources = [f"Read the predicted {grid.names[k]} from {listing(own.titles, 3)}." for k, own in read.items()]
-    notes = [*sources, *left_out, *(own.note for own in read.values() if own.note), joined]
+    notes = [
+        *(f"{table.source}: {note}" for note in table.notes),
+        *sources,
+        *left_out,
+        *(own.note for own in read.values() if own.note),
+        joined,
+    ]
     return Predictions(table.source, list(read), levels, listed, strangers, confidence, notes)
