@@ -106,7 +106,7 @@ def _add_classes(model: "ConceptModel", data: str, names: list[str], reading: fl
     "Without names, every concept of the model that the data has is read. Each is read as the model has it."
     from concept_geom.data.reading import read_for
     from concept_geom.results import write_run
-    from concept_geom.workflows.repair.growing import add_classes, known_specs
+    from concept_geom.workflows.repair.new_classes import add_classes, known_specs
 
     specs = [spec for spec in known_specs(model) if not names or ConceptSpec.parse(spec).name in names]
     rows_read = read_for("extend" if names else "evaluate", data, specs, reading.options())
@@ -137,7 +137,7 @@ def extend(
     from concept_geom.models.concept_model import load
     from concept_geom.models.devices import pick_device
     from concept_geom.results import CHECKPOINT, claim_run
-    from concept_geom.workflows.repair.growing import asks_for_classes, warn_of_unused
+    from concept_geom.workflows.repair.new_classes import asks_for_classes, warn_of_unused
 
     model = load(run, training.device)
     names = [ConceptSpec.parse(text).name for text in concepts or []]

@@ -38,7 +38,7 @@ def evaluate(
     from concept_geom.data.reading import read_for
     from concept_geom.models.concept_model import load
     from concept_geom.views.report import score_tables
-    from concept_geom.workflows.repair.growing import known_specs
+    from concept_geom.workflows.repair.new_classes import known_specs
 
     model = load(run, device)
     options = reading.options(model.parts.settings.get("seed") if seed is None else seed)

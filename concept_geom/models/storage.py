@@ -132,7 +132,9 @@ def _built(saved: dict[str, Any], own: Iterator[nn.Module]) -> Branch:
         network = next(own) if recipe["type"] == "custom" else build_network(recipe)
         kind = DeepEncoder if "depths" in recipe else Encoder
         encoder = kind(network, recipe, Preprocessing(**_tuples(saved["preprocessing"])))
-    head = (RepairHead if "families" in head else Head)(**head) if head else None
+    if head:
+        head.pop("remembered", None)  # format 2 counted the rows that a repaired head kept
+        head = (RepairHead if "families" in head else Head)(**head)
     return Branch(encoder, head, OrthogonalPooling(saved["features"], saved["dims"], saved["align"]))
 
 # %% ../../nbs/api/models/storage.ipynb #3c17fea2

@@ -29,7 +29,7 @@ from ..training.continual import finetuning_learner
 from ..training.learner import ConceptLearner
 from ..training.plan import Plan, make_plan, method_of
 from .fit import Job
-from .repair.growing import add_classes, asks_for_classes, warn_of_unused
+from .repair.new_classes import add_classes, asks_for_classes, warn_of_unused
 
 # %% ../../nbs/api/workflows/extend.ipynb #56e15970
 def extend_job(
