@@ -37,9 +37,9 @@ def run_job(job: Job, out: Path, resume: bool = False) -> ConceptModel:
     "Run a job, and write its RUN folder, which the caller has claimed. Of several processes, only the first writes."
     if resume and not (out / CHECKPOINT).exists() and (out / "model.json").exists():
         return _finished_run(job, out)
-    model = job.run(out / CHECKPOINT, resume)
+    model, data = job.run_on(out / CHECKPOINT, resume)
     if not rank():
-        write_run(model, job.plan.data, out, always_score=True)
+        write_run(model, data, out, always_score=True)
     return model
 
 # %% ../nbs/api/runs.ipynb #bffd1d65

@@ -65,6 +65,7 @@ website:
             contents:
               - api/data/splits.ipynb
               - api/data/copies.ipynb
+              - api/geometry/neighbors.ipynb
               - api/data/cells.ipynb
               - api/data/holdout.ipynb
               - api/geometry/factorization.ipynb

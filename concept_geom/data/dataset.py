@@ -62,16 +62,24 @@ class ConceptData:
     @property
     def met(self) -> np.ndarray:
         "A mask of the rows that made the model which gave these vectors."
-        return np.zeros(len(self), bool)
+        return self.inputs.met
+
+    @property
+    def spent(self) -> np.ndarray:
+        "The fingerprints of the rows that a model made from this data must never be scored on."
+        hashes = self.inputs.hashes
+        left_out_copies = (self.split == "unused") & np.isin(hashes, hashes[self.split == "test"])
+        return self.inputs.fingerprints[(self.split != "test") & ~left_out_copies]
 
     @property
     def classes(self) -> np.ndarray:
         "The codes of the categorical concepts."
         return self.codes[:, [concept.categorical for concept in self.concepts.values()]]
 
-    def drawn(self) -> "ConceptData":
-        "With the split drawn, as far as the user left it open."
-        return replace(self, split=completed_split(self.given_split, self.ids, self.classes, self.seed))
+    def drawn(self, met: np.ndarray | bool = False) -> "ConceptData":
+        "With the split drawn, as far as the user left it open. `met` masks more rows that some model has met."
+        met = np.isin(self.ids, self.ids[self.met | met])
+        return replace(self, split=completed_split(self.given_split, self.ids, self.classes, self.seed, met))
 
     def column(self, name: str) -> np.ndarray:
         return self.codes[:, list(self.concepts).index(name)]

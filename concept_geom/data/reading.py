@@ -16,7 +16,7 @@ import pandas as pd
 
 from ..concepts import Concept, ConceptSpec, label_key
 from .cells import MOST_VALUES
-from .copies import exact_copies, joined_ids, name_ids, row_ids
+from .copies import exact_copies, joined_ids, name_ids, row_ids, same_files
 from .dataset import ConceptData
 from .inputs.feature_tables import whole_among_fractions
 from .inputs.finding import image_columns
@@ -130,8 +130,8 @@ def read_for(
     data = _one_row_an_image(data, table, specs, options.id_column)
     opened = job != "labels"
     ids = row_ids(data.inputs, opened) if groups is None else name_ids(np.unique(groups))[data.groups]
-    data = replace(data, ids=ids)
-    data = replace(data, ids=joined_ids(data, exact_copies(data, opened))).drawn()
+    copies = exact_copies(data) if opened else same_files(data.inputs)
+    data = replace(data, ids=joined_ids(replace(data, ids=ids), copies)).drawn()
 
     plain = [f"{data.source}: {len(data):,} {inputs.kind}", *data.describe_concepts()]
     notes = [*table.notes, *(note for column in columns for note in column.notes)]

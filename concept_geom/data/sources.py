@@ -112,7 +112,7 @@ def _vectors_for(table: Table, own: Inputs | None, options: ReadOptions, labels:
         return vectors, joined.column
     if options.image_column or len(image_columns(table)) == 1:  # the paths only name the rows
         names, column = image_names(table, options.image_column)
-        return Vectors(vectors.matrix, names, vectors.rows, vectors.columns), column
+        return vectors.named(names), column
     return vectors, "image"
 
 # %% ../../nbs/api/data/sources.ipynb #9b8cfc15

@@ -68,7 +68,7 @@ class ConceptModel(nn.Module):
         batches = partial(unread.feature_batches, data.inputs)
         branch.pool.refresh(batches(data.rows("train")))
         decoders, record = fit_decoders(lambda rows: map(unread.coefficients, batches(rows)), data)
-        met = torch.from_numpy(data.inputs.fingerprints[data.split != "test"])
+        met = torch.from_numpy(data.spent)
         return cls(ModelParts([branch], decoders, record=record, met=met))
 
     # What it is

@@ -17,8 +17,9 @@ from torch import Tensor
 
 from ..concepts import Concept
 from ..data.cells import Levels
+from ..data.copies import exact_copies
 from ..data.dataset import ConceptData
-from ..errors import InputError, warn
+from ..errors import InputError, counted, warn
 from ..geometry.metrics import Undefined, composition, errors, pair_spearman, v_score
 from ..geometry.space import ConceptSpace
 from .decoders import joined
@@ -26,17 +27,23 @@ from .decoders import joined
 # %% ../../nbs/api/models/scoring.ipynb #7eabb6a1
 def rows_to_score(data: ConceptData, met: np.ndarray) -> tuple[np.ndarray, str]:
     "The rows, and what to call them. `met` holds the fingerprints of the rows that made the model."
-    known = np.isin(data.inputs.fingerprints, met)
+    copies = exact_copies(data)
+    known = np.isin(copies, copies[np.isin(data.inputs.fingerprints, met) | data.met])
+    made = "this model, or the one that gave these vectors" if data.met.any() else "this model"
     if data.given_split is not None:
-        if len(rows := np.flatnonzero(data.given_split == "test")):
-            if known[rows].any():
-                warn(f"{known[rows].sum():,} test rows were used to make this model, which flatters its scores.")
-            return rows, "test"
+        test = data.given_split == "test"
+        if (test & ~known).any():
+            if count := (test & known).sum():
+                warn(f"Left {counted(count, 'test row')} out of the scores, as used to make {made}.")
+            return np.flatnonzero(test & ~known), "test"
+        if test.any():
+            warn(f"All test rows were used to make {made}, which flatters the scores. Give other test rows.")
+            return np.flatnonzero(test), "train"
         if len(rows := np.flatnonzero(data.given_split == "valid")):
             warn("There are no test rows, so the scores are of the validation rows, which flatter the model.")
             return rows, "valid"
     if known.all():
-        warn("Every row was used to make this model, so the scores say nothing of new rows. Give some test rows.")
+        warn(f"Every row was used to make {made}, so the scores say nothing of new rows. Give some test rows.")
         return np.arange(len(data)), "train"
     return np.flatnonzero(~known), "test"
 

@@ -237,7 +237,7 @@ class ConceptLearner(Learner):
             orthogonal=network.orthogonal,
             settings=plan.settings.to_dict(),
             record=record | {key: value for key, value in optional.items() if value},
-            met=torch.from_numpy(plan.data.inputs.fingerprints[plan.data.split != "test"]),
+            met=torch.from_numpy(plan.data.spent),
         )
 
     def to_model(self) -> ConceptModel:

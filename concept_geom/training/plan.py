@@ -19,15 +19,18 @@ from torch import nn
 
 from ..concepts import Concept
 from ..data.augment import DEFAULT_AUGMENT, Step, parse_transforms
+from ..data.copies import THUMBNAIL_RATIO, exact_copies, find_copies, thumbnails
 from ..data.dataset import ConceptData
-from ..data.holdout import hold_out
+from ..data.holdout import final_split
 from ..data.inputs.adapters import Items
+from ..data.inputs.vectors import Vectors
 from ..data.sampling import seeded
-from ..errors import InputError, Problems, counted, unknown
+from ..errors import InputError, Problems, counted, unknown, warn
+from ..models.decoders import Labels, check_trainable
 from ..models.devices import half_precision, pick_device, safe_in_bfloat16
 from ..models.encoders.encoder import Encoder, make_encoder
+from ..models.encoders.features import cached_features
 from ..models.encoders.networks import open_residuals
-from ..models.decoders import Labels, check_trainable
 from ..processes import process_count, refuse_several
 from ..settings import METHODS, Settings
 from .distributed import join_processes
@@ -223,16 +226,12 @@ def _mismatches(settings: Settings, data: ConceptData) -> list[str]:
     return problems
 
 # %% ../../nbs/api/training/plan.ipynb #c1eda21b
-def make_plan(data: ConceptData, settings: Settings, encoder: Encoder | None = None) -> Plan:
-    "Check the job, and fill in what was left open. `encoder` continues from one that exists."
-    if not isinstance(data, ConceptData):
-        raise InputError(f"Training takes what cg.read returns, not a {type(data).__name__}. Call cg.read first.")
-    check_settings(settings, list(data.concepts)).refuse()
+def _planned(data: ConceptData, settings: Settings, encoder: Encoder | None, copies: np.ndarray) -> Plan:
     method = method_of(settings)
     frozen = settings.freeze or data.inputs.kind == "vectors"
     advice = "Try --method separate." * (not method.invariances)
     advice = "On frozen features, use `concept-geom repair` (cg.repair), which is made for this." if frozen else advice
-    data, cells, notes = hold_out(data, settings.seen_per_value, advice)
+    data, cells, notes = final_split(data, copies, settings.seen_per_value, advice)
     Problems(check_trainable(data) + _mismatches(settings, data)).refuse()
 
     labels = Labels.of(data)
@@ -261,3 +260,34 @@ def make_plan(data: ConceptData, settings: Settings, encoder: Encoder | None = N
             "Raise --batch-size, which counts the rows of all processes together."
         )
     return replace(plan, settings=settings, left_open=left_open)
+
+# %% ../../nbs/api/training/plan.ipynb #5e98681d
+def _near_copies(data: ConceptData, plan: Plan, is_new: bool) -> np.ndarray:
+    inputs, encoder = data.inputs, plan.encoder
+    if isinstance(inputs, Vectors):
+        return find_copies(data, inputs)
+    if plan.settings.freeze or (is_new and encoder.pretrained):
+        return find_copies(data, cached_features(encoder.to(plan.device), encoder.preprocessing, inputs))
+    if inputs.kind == "images":
+        small = thumbnails(inputs.reader(encoder.preprocessing, keep=True), len(inputs))
+        return find_copies(data, small, ratio=THUMBNAIL_RATIO)
+    return exact_copies(data)
+
+# %% ../../nbs/api/training/plan.ipynb #e19e9b78
+def make_plan(
+    data: ConceptData,
+    settings: Settings,
+    encoder: Encoder | None = None,  # to continue from
+    copies: np.ndarray | None = None,  # a number for each row that its copies share, if they are known
+) -> Plan:
+    "Check the job, and fill in what was left open."
+    if not isinstance(data, ConceptData):
+        raise InputError(f"Training takes what cg.read returns, not a {type(data).__name__}. Call cg.read first.")
+    check_settings(settings, list(data.concepts)).refuse()
+    known = exact_copies(data) if copies is None else copies
+    plan = _planned(data, settings, encoder, known)
+    if copies is None and (near := _near_copies(data, plan, encoder is None)).max() < known.max():
+        plan = _planned(data, settings, plan.encoder, near)
+    for note in plan.notes:
+        warn(note)
+    return plan

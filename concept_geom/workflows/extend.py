@@ -16,7 +16,6 @@ import numpy as np
 import torch
 
 from ..data.dataset import ConceptData
-from ..data.splits import completed_split
 from ..errors import InputError, Problems, listing, unknown
 from ..geometry.metrics import errors
 from ..models.concept_model import ConceptModel
@@ -28,7 +27,7 @@ from ..settings import Settings
 from ..training.continual import finetuning_learner
 from ..training.learner import ConceptLearner
 from ..training.plan import Plan, make_plan, method_of
-from .fit import Job
+from .fit import Job, with_earlier_split
 from .repair.new_classes import add_classes, asks_for_classes, warn_of_unused
 
 # %% ../../nbs/api/workflows/extend.ipynb #56e15970
@@ -43,10 +42,16 @@ def extend_job(
     settings = replace(settings, freeze=old.head is not None and old.encoder.recipe["type"] != "identity")
     if strategy == "finetune":
         settings = replace(settings, warm_start=False)  # it would move the old concepts
-    plan = make_plan(_split_like_before(data, model, settings.seed), settings, copy.deepcopy(old.encoder))
     learner = partial(finetuning_learner, old) if strategy == "finetune" else ConceptLearner
     start = {"strategy": strategy, "the extended model": weights_digest(model)}
-    return Job(plan, cbs, learner, partial(_joined_with, model, plan, strategy), start)
+
+    def job(rows: ConceptData, copies: np.ndarray | None = None) -> Job:
+        plan = make_plan(rows, settings, copy.deepcopy(old.encoder), copies)
+        return Job(plan, cbs, learner, partial(_joined_with, model, plan, strategy), start)
+
+    met = np.isin(data.inputs.fingerprints, model.parts.met.numpy())
+    found = job(data.drawn(met) if met.any() else data)
+    return replace(found, as_before=lambda: job(_earlier_split(data, met, settings.seed), np.arange(len(data))))
 
 # %% ../../nbs/api/workflows/extend.ipynb #d23c7488
 def _problems(model: ConceptModel, data: ConceptData, strategy: str, settings: Settings) -> Problems:
@@ -70,14 +75,11 @@ def _problems(model: ConceptModel, data: ConceptData, strategy: str, settings: S
     return problems
 
 # %% ../../nbs/api/workflows/extend.ipynb #3abd8e4e
-def _split_like_before(data: ConceptData, model: ConceptModel, seed: int) -> ConceptData:
-    "Where these are mostly the rows that made the model, its test rows stay test rows."
-    met = np.isin(data.inputs.fingerprints, model.parts.met.numpy())
-    met = np.isin(data.units, data.units[met])
+def _earlier_split(data: ConceptData, met: np.ndarray, seed: int) -> ConceptData:
+    met = met if data.groups is None else np.isin(data.groups, data.groups[met])
     if data.given_split is not None or not 0.5 < met.mean() < 1:
-        return data
-    split = completed_split(np.where(met, "train", "test"), data.ids, data.classes, seed)
-    return replace(data, split=split)
+        return with_earlier_split(data, data.seed)
+    return with_earlier_split(data, seed, np.where(met, "train", "test"))
 
 # %% ../../nbs/api/workflows/extend.ipynb #3bad8d75
 def _joined_with(old: ConceptModel, plan: Plan, strategy: str, new: ModelParts) -> ModelParts:

@@ -22,6 +22,7 @@ from ..data.inputs.embeddings import Vectors, load_vectors
 from ..data.inputs.finding import images_in
 from ..data.inputs.mapped import write_rows
 from ..data.inputs.pixels import IMAGE_SUFFIXES
+from ..data.inputs.vectors import MET
 from ..data.reading import read_for
 from ..data.sources import ReadOptions
 from ..data.tables.numerals import read_numerals
@@ -86,8 +87,18 @@ def _with_gaps(batches: Iterable[np.ndarray], given: Unlabeled) -> Iterator[np.n
         yield block
 
 # %% ../../nbs/api/workflows/outputs.ipynb #a1856dc2
-def _write_archive(file: IO[bytes], given: Unlabeled, blocks: Iterable[np.ndarray]) -> None:
+def _met(source: Encoder | ConceptModel, given: Unlabeled) -> np.ndarray:
+    met = np.zeros(len(given.names), bool)
+    met[given.rows] = given.usable.met
+    if isinstance(source, ConceptModel):
+        met[given.rows] |= np.isin(given.usable.fingerprints, source.parts.met.numpy())
+    return met
+
+# %% ../../nbs/api/workflows/outputs.ipynb #a0436a81
+def _write_archive(file: IO[bytes], given: Unlabeled, blocks: Iterable[np.ndarray], met: np.ndarray) -> None:
     arrays = {"embeddings": blocks}
+    if met.any():
+        arrays[MET] = [met]
     if given.usable.names:
         arrays["ids"] = [np.array(given.names.tolist(), str)]
     with zipfile.ZipFile(file, "w") as archive:
@@ -103,10 +114,13 @@ def write_features(
     with atomic_write(path) as file:  # opened first, so that a bad path is refused before the work
         blocks = _with_gaps(_feature_arrays(source, given.usable, precision), given)
         first = next(blocks)
+        met = _met(source, given)
         if path.suffix.lower() == ".npz":
-            _write_archive(file, given, chain([first], blocks))
+            _write_archive(file, given, chain([first], blocks), met)
         else:
             write_rows(file, len(given.names), chain([first], blocks))
+            if met.any():
+                np.save(file, met.view([(MET, bool)]))
     return len(given.names), first.shape[1]
 
 # %% ../../nbs/api/workflows/outputs.ipynb #0ee6b00b

@@ -119,6 +119,11 @@ class Inputs(ABC):
         "The hashes of the rows' bare numbers, whatever color profile comes with them."
         return self.hashes
 
+    @property
+    def met(self) -> np.ndarray:
+        "A mask of the rows that made the model whose features these are."
+        return np.zeros(len(self), bool)
+
     def reader(self, preprocessing: Preprocessing, keep: bool = False) -> Reader:
         "Reads batches without augmentation. `keep` says that they will be read often, and are worth caching."
         _check_kind(self, preprocessing)

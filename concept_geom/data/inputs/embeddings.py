@@ -24,7 +24,7 @@ from safetensors.torch import load_file
 from ...concepts import label_key
 from .feature_tables import VECTOR_NAMES, Saved, table_vectors
 from .mapped import load_mapped
-from .vectors import Shards, Vectors
+from .vectors import MET, Shards, Vectors
 from ..tables.joining import Join, Rows, join, name_columns
 from ..tables.names import is_counter, natural_order, spelled, titled_as_id, titled_as_row_number
 from ..tables.table import Table
@@ -38,6 +38,17 @@ _ARRAY_SUFFIXES = (".npy", ".npz", ".safetensors", ".pt", ".pth", ".pkl", ".pick
 _UNREADABLE = (ValueError, OSError, EOFError, RuntimeError, pickle.PickleError, zipfile.BadZipFile, SafetensorError)
 
 
+def _appended(path: Path, size: int) -> dict[str, np.ndarray]:
+    "The mask that `embed` writes into a .npy file, after the array of `size` bytes."
+    with path.open("rb") as file:
+        width = 2 if np.lib.format.read_magic(file)[0] == 1 else 4  # of the header's length
+        start = file.seek(int.from_bytes(file.read(width), "little") + size, os.SEEK_CUR)
+        if MET.encode() not in file.read(128):
+            return {}
+        file.seek(start)
+        return {MET: np.load(file, allow_pickle=False)[MET]}
+
+
 def _arrays_in(path: Path) -> dict[Any, Any]:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give the path of the embeddings.")
@@ -48,6 +59,8 @@ def _arrays_in(path: Path) -> dict[Any, Any]:
             content = torch.load(path, map_location="cpu", weights_only=True)
         else:
             content = load_mapped(path)
+            if isinstance(content, np.ndarray):
+                content = {"embeddings": content, **_appended(path, content.nbytes)}
         if isinstance(content, tuple | list) and len({np.shape(getattr(part, "shape", 0)) for part in content}) > 1:
             return {f"item {place}": part for place, part in enumerate(content)}  # as in (features, labels)
         return dict(content) if hasattr(content, "keys") else {"embeddings": content}
@@ -105,6 +118,10 @@ def _named_arrays(arrays: Mapping[Any, Any], source: str, folder: Path = Path())
     vectors = Vectors(arrays[chosen][None] if single else arrays[chosen])
     lists = {str(name): _entries(array, len(vectors)) for name, array in arrays.items() if name != chosen}
     columns = {name: entries for name, entries in lists.items() if entries is not None}
+    if MET in lists:
+        if MET not in columns:
+            raise InputError(f"{MET!r} in {source} doesn't have one entry for each embedding. Keep both in step.")
+        vectors = Vectors(vectors.matrix, met=np.array(columns.pop(MET), bool))
     notes = []
     if unfit := [name for name in lists if name not in columns and titled_as_id(name) and name.endswith("s")]:
         notes.append(f"{listing(unfit)} in {source} doesn't have one name for each embedding, and wasn't used.")
@@ -154,7 +171,7 @@ def _one_vector_each(paths: Sequence[Path]) -> bool:
 
 # %% ../../../nbs/api/data/inputs/embeddings.ipynb #8bc26f8a
 def _joined_shards(paths: list[Path], known: Collection[str], encoding: str | None, decimal: str | None) -> Saved:
-    matrices, frames = [], []
+    matrices, frames, met = [], [], []
     columns: tuple[str, ...] = ()
     for path in paths:
         part = open_vectors(path, known, encoding, decimal)
@@ -163,19 +180,20 @@ def _joined_shards(paths: list[Path], known: Collection[str], encoding: str | No
         small = part.vectors.matrix.nbytes < 2**16  # there may be a file a row, and a process has only so many maps
         matrices.append(np.array(part.vectors.matrix) if small else part.vectors.matrix)
         frames.append(part.beside.frame)
+        met.append(part.vectors.met)
         if part.vectors.shape != matrices[0].shape[1:] or set(frames[-1]) != set(frames[0]):
             raise InputError(
                 f"{path} has other columns than {paths[0]}. Give only the shards of one set of embeddings."
             )
     if _one_vector_each(paths) and all(len(matrix) == 1 for matrix in matrices):
         names = pd.DataFrame({"id": [path.with_suffix("").as_posix() for path in paths]})
-        return Saved(Vectors(np.concatenate(matrices)), Table(names, str(paths[0].parent)))
+        return Saved(Vectors(np.concatenate(matrices), met=np.concatenate(met)), Table(names, str(paths[0].parent)))
     frame = pd.concat(frames, ignore_index=True)
     # Each shard may have numbered its own rows.
     frame = frame.drop(columns=[t for t in frame if titled_as_row_number(t) and not frame[t].is_unique])
     note = f"Read {len(paths):,} files of embeddings, in this order: {listing([path.name for path in paths], 50)}."
     beside = Table(frame, str(paths[0].parent), paths[0].absolute().parent, notes=[note])
-    return Saved(Vectors(Shards(matrices), columns=columns), beside)
+    return Saved(Vectors(Shards(matrices), columns=columns, met=np.concatenate(met)), beside)
 
 # %% ../../../nbs/api/data/inputs/embeddings.ipynb #c66dfbf1
 def open_vectors(
@@ -222,7 +240,7 @@ def own_names(saved: Saved, labels: Collection[str], id_column: str | None) -> t
     real = [title for title in lists if title and not (titled_as_row_number(title) and is_counter(lists[title]))]
     title = min(real, key=lambda title: not titled_as_id(title), default=None)
     names = list(map(spelled, lists[title])) if title else None
-    return Vectors(saved.vectors.matrix, names, columns=saved.vectors.columns), title or "id"
+    return saved.vectors.named(names), title or "id"
 
 # %% ../../../nbs/api/data/inputs/embeddings.ipynb #4712d776
 def _agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
@@ -271,5 +289,4 @@ def matched(
     if not (joined := join(table, rows, id_column, labels, allow_absent=skip_bad)).by_name:
         _check_position(saved, table, labels)
     names = [str(cell) for cell in table.column(joined.column)] if joined.column else None
-    places = np.where(joined.rows < 0, -1, saved.vectors.rows[joined.rows])
-    return Vectors(saved.vectors.matrix, names, places, saved.vectors.columns), joined
+    return saved.vectors.named(names, joined.rows), joined
