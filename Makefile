@@ -46,15 +46,16 @@ docs: $(VENV)/.installed-dev
 bench: $(VENV)/.installed-dev
 	$(VENV)/bin/python benchmarks/speed.py $(if $(DATA),--data "$(DATA)") $(ARGS)
 
-# The oldest version of each requirement that settings.ini allows. ONNX export needs a newer torch, so it comes second.
+# The oldest version of each requirement that settings.ini allows. ONNX export needs a newer torch, so it has its own.
 floors_of = $$(sed -n '/^$(1) =/,/^[a-z[]/s/^  *\([^ ]*\)>=\([0-9.]*\).*/\1==\2/p' settings.ini)
 floors:
 	$(PYTHON) -m venv $(FLOORS)
 	$(FLOORS)/bin/pip install --quiet pytest hypothesis $(foreach group,install baselines datasets,$(call floors_of,$(group)))
 	$(FLOORS)/bin/python -m concept_geom train --help >/dev/null
 	$(FLOORS)/bin/python -m pytest -q tests/test_hazards_*.py tests/test_baselines.py tests/test_data_sets.py tests/test_repair.py -k 'not naflex and not onnx'
-	$(FLOORS)/bin/pip install --quiet $(call floors_of,onnx) $$(echo $(call floors_of,install) | grep -o "numpy[^ ]*")
-	$(FLOORS)/bin/python -m pytest -q tests/test_saved_models.py
+	$(PYTHON) -m venv $(FLOORS)-onnx
+	$(FLOORS)-onnx/bin/pip install --quiet pytest hypothesis $(call floors_of,onnx) $$(printf '%s\n' $(call floors_of,install) | grep -v ^torch)
+	$(FLOORS)-onnx/bin/python -m pytest -q tests/test_saved_models.py
 
 install: $(VENV)/.installed-dev
 

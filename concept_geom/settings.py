@@ -147,11 +147,6 @@ class Settings:
         "The preset's record, or our own."
         return PRESETS[self.preset] if self.preset else Preset()
 
-    @property
-    def authors_training(self) -> bool:
-        "Whether the optimizer, the schedule and the two views are the authors', and not only the objective."
-        return not self.recipe.one_cycle
-
     def to_dict(self) -> dict[str, Any]:
         "For JSON. Of a user's function or module, only the name is kept."
         return {name: _plain(value) for name, value in vars(self).items()}

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 import concept_geom as cg
-from concept_geom.settings import PRESETS
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["errors", "limits", "processes", "progress", "ownership", "files", "concepts", "settings"]
@@ -117,8 +116,3 @@ def test_a_built_wheel_trains_from_another_folder(tmp_path):
     command = [tmp_path / "site/bin/concept-geom", "train", "sprites", "--rows", "100", "--epochs", "1", "--out", "run"]
     subprocess.run(command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(tmp_path / "site")}, check=True)
     assert (tmp_path / "run/report.html").exists()
-
-
-def test_settings_say_whether_the_training_is_the_authors():
-    answers = {preset: cg.Settings(preset=preset).authors_training for preset in (None, *PRESETS)}
-    assert answers == {preset: str(preset).startswith("paper") for preset in answers}

@@ -27,13 +27,16 @@ from ..geometry.decoders import Decoder
 from ..geometry.pooling import OrthogonalPooling
 from .branch import Branch
 from .encoders.depths import DeepEncoder
-from .encoders.encoder import Encoder, build_network
+from .encoders.encoder import PRETRAINED, Encoder, build_network
+from .encoders.fixed_answers import changed_encoder, fixed_answers, way_back
 from .encoders.networks import Head
+from .encoders.pretrained import cached_model_args
+from .encoders.renaming import installed_weights, published_weights, under
 from .repaired import RepairHead
 from .stacked import ModelEncoder, describe_branch
 
 # %% ../../nbs/api/models/storage.ipynb #e6509466
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MODEL_FILES = ("model.json", "model.safetensors")
 _INCOMING = "model.safetensors.new"
 _DECODER_TENSORS = ("weight", "bias", "centers")
@@ -58,7 +61,10 @@ def to_safetensors(tensors: dict[str, Tensor], metadata: dict[str, str] | None =
 
 # %% ../../nbs/api/models/storage.ipynb #2bdd182a
 def save_parts(parts: ModelParts, folder: Path) -> None:
-    tensors = {"met": parts.met, **nn.ModuleList(parts.branches).state_dict(prefix="branches.")}
+    branches = nn.ModuleList(parts.branches)
+    tensors = {"met": parts.met}
+    tensors |= {f"branches.{name}": tensor for name, tensor in published_weights(branches).items()}
+    tensors |= {f"answers.{path}": answer for path, answer in fixed_answers(branches).items()}
     concepts = []
     for place, decoder in enumerate(parts.decoders.values()):
         tensors |= {f"decoders.{place}.{key}": getattr(decoder, key) for key in _DECODER_TENSORS}
@@ -138,28 +144,33 @@ def _built(saved: dict[str, Any], own: Iterator[nn.Module]) -> Branch:
     return Branch(encoder, head, OrthogonalPooling(saved["features"], saved["dims"], saved["align"]))
 
 # %% ../../nbs/api/models/storage.ipynb #3c17fea2
-def _own_names(saved: dict[str, Any]) -> list[str]:
-    "Of the user's own modules in a branch."
+def _recipes(saved: dict[str, Any]) -> list[dict[str, Any]]:
+    "Of the networks in a branch."
     recipe = saved["encoder"]
-    return [recipe["name"]] if recipe["type"] == "custom" else sum(map(_own_names, recipe.get("branches", [])), [])
+    return sum(map(_recipes, recipe["branches"]), []) if recipe["type"] == "model" else [recipe]
+
+# %% ../../nbs/api/models/storage.ipynb #7766d58c
+def _fill(branch: Branch, weights: dict[str, Tensor], answers: dict[str, Tensor]) -> None:
+    try:
+        branch.load_state_dict(installed_weights(branch, weights))
+    except RuntimeError as error:
+        recipes = _recipes(describe_branch(branch))
+        if not (foreign := [recipe for recipe in recipes if recipe["type"] in ("custom", *PRETRAINED)]):
+            raise
+        raise InputError(f"The weights don't fit this encoder. {way_back(foreign[0])} {str(error)[:500]}") from None
+    if encoder := changed_encoder(branch, answers):
+        raise InputError(f"The encoder computes something else than when it was saved. {way_back(encoder.recipe)}")
 
 # %% ../../nbs/api/models/storage.ipynb #7930d91f
 def _assemble(description: dict[str, Any], tensors: dict[str, Tensor], given: Any) -> ModelParts:
-    own = iter(_own_networks(sum(map(_own_names, description["branches"]), []), given))
-    branches = []
-    for place, saved in enumerate(description["branches"]):
-        branches.append(_built(saved, own))
-        prefix = f"branches.{place}."
-        try:
-            branches[-1].load_state_dict(
-                {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
-            )
-        except RuntimeError as error:
-            if not (names := _own_names(saved)):
-                raise
-            raise InputError(
-                f"The weights don't fit this encoder. Pass a {names[0]} built as in training. {error}"
-            ) from None
+    recipes = [recipe for saved in description["branches"] for recipe in _recipes(saved)]
+    for recipe in recipes:
+        if recipe["type"] == "timm" and description["format_version"] < 3:
+            recipe["arguments"] = cached_model_args(recipe.get("name", "")) | recipe["arguments"]
+    own = iter(_own_networks([recipe["name"] for recipe in recipes if recipe["type"] == "custom"], given))
+    branches = [_built(saved, own) for saved in description["branches"]]
+    for place, branch in enumerate(branches):
+        _fill(branch, under(f"branches.{place}.", tensors), under(f"answers.{place}.", tensors))
     dims, decoders = {name: count for branch in branches for name, count in branch.pool.dims.items()}, {}
     for place, saved in enumerate(description["concepts"]):
         numbers = float(saved.pop("spread")), float(saved.pop("temperature"))

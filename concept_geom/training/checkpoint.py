@@ -6,6 +6,7 @@
 __all__ = ['CHECKPOINT_VERSION', 'write_state', 'read_state', 'check_same_job', 'Checkpoint']
 
 # %% ../../nbs/api/training/checkpoint.ipynb #e99edd18
+import copy
 import hashlib
 import json
 from pathlib import Path
@@ -15,10 +16,14 @@ import safetensors.torch
 import torch
 from fastai.callback.core import Callback
 from safetensors import SafetensorError
-from torch import Tensor
+from torch import Tensor, nn
 
+from ..data.sampling import seeded
 from ..errors import InputError, bullets
 from ..files import write_bytes
+from ..models.devices import evaluating, exact_float32
+from ..models.encoders.fixed_answers import changed_encoder, fixed_answers, fixed_input, same_answer
+from ..models.encoders.renaming import installed_weights, is_buffer, library_models
 from ..models.storage import to_safetensors
 from ..processes import rank
 
@@ -75,10 +80,99 @@ def check_same_job(before: dict[str, Any], now: dict[str, Any]) -> None:
         for name, value in before["settings"].items()
         if now["settings"].get(name) != value and name != "device"
     ]
+    _refuse(changes)
+
+
+def _refuse(changes: list[str]) -> None:
     if changes:
         raise InputError(
             bullets("Can't resume, since this is another job. Undo the changes, or use --overwrite:", changes)
         )
+
+# %% ../../nbs/api/training/checkpoint.ipynb #6ef2fe57
+def _loss_answers(learn: Any, weights: dict[str, Tensor]) -> dict[str, list[Tensor]]:
+    "By the name of the setting. `weights` are the objective's."
+    settings = learn.plan.settings
+    network = learn.model
+    codes = torch.from_numpy(learn.plan.labels.known_codes()[learn.plan.labels.train])
+    codes = codes[:: max(1, len(codes) // settings.batch_size)][: settings.batch_size].float().to(learn.plan.device)
+    with evaluating(network):
+        features = [codes.new_zeros(len(codes), branch.pool.n_features) for branch in network.each_branch()]
+        z = (4 * fixed_input(network.outputs(features).shape) - 2).to(codes).requires_grad_()
+    objective = copy.deepcopy(learn.loss_func, {id(learn.loss_func.penalty): None, id(settings.encoder): None}).eval()
+    objective.load_state_dict(weights)
+    with exact_float32():
+        objective(network.by_concept(z), codes, None)
+    terms = dict(zip(objective.losses, objective.last_terms))
+    own = {f"the loss of {name!r}": term for name, term in terms.items() if callable(settings.loss.get(name))}
+    own |= dict(zip(["extra_loss"], objective.last_extras))
+    return {name: [term.detach(), _gradient(term, z)] for name, term in own.items()}
+
+
+def _gradient(term: Tensor, z: Tensor) -> Tensor:
+    return torch.autograd.grad(term + 0 * z.sum(), z, retain_graph=True)[0]
+
+# %% ../../nbs/api/training/checkpoint.ipynb #5a3aa182
+def _repeatable_loss_answers(learn: Any, weights: dict[str, Tensor]) -> dict[str, list[Tensor]]:
+    settings = learn.plan.settings
+    if not any(map(callable, [*settings.loss.values(), settings.extra_loss])):
+        return {}
+    try:
+        with seeded(0):
+            first = _loss_answers(learn, weights)
+            second = _loss_answers(learn, weights)
+    except Exception:  # a user's code may raise anything; if training meets it too, it is reported there
+        return {}
+    return {name: answer for name, answer in first.items() if all(map(same_answer, answer, second[name]))}
+
+# %% ../../nbs/api/training/checkpoint.ipynb #3239126e
+def _former_names(network: nn.Module, names: list[str], saved: dict[str, Tensor]) -> list[str]:
+    "The optimizer's weights as they were called and ordered. `names` are today's."
+    for prefix, model in library_models(network):
+        if places := [place for place, name in enumerate(names) if name.startswith(prefix)]:
+            former = [name for name in saved if name.startswith(prefix) and not is_buffer(model, name)]
+            names = names[: places[0]] + former + names[places[-1] + 1 :]
+    return names
+
+# %% ../../nbs/api/training/checkpoint.ipynb #e6774a2a
+def _moved_optimizer(network: nn.Module, optimizer: Any, state: dict[str, Any]) -> dict[str, Any]:
+    known = {weight: name for name, weight in network.named_parameters()}
+    weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+    names = [known.get(weight, f"objective {place - len(weights)}") for place, weight in enumerate(weights)]
+    former = _former_names(network, names, state["network"])
+    saved = {former[place]: moments for place, moments in state["optimizer"]["state"].items()}
+    moved: dict[str, dict[str, Tensor]] = {}
+    for key in ("step", "exp_avg", "exp_avg_sq"):
+        tensors = {name: torch.zeros_like(tensor) for name, tensor in state["network"].items()}
+        tensors |= {name: own[key] + torch.zeros_like(own["exp_avg"]) for name, own in saved.items()}
+        moved[key] = installed_weights(network, tensors)
+    steps = {name: tensor.max() for name, tensor in moved.pop("step").items() if tensor.any()}
+    return {
+        "state": {
+            place: {"step": steps[name], **{key: tensors[name] for key, tensors in moved.items()}}
+            for place, name in enumerate(names)
+            if name in steps
+        },
+        "param_groups": [
+            state["optimizer"]["param_groups"][0] | {"params": group["params"]}
+            for group in optimizer.state_dict()["param_groups"]
+        ],
+    }
+
+# %% ../../nbs/api/training/checkpoint.ipynb #c09580ef
+def _as_installed(network: nn.Module, optimizer: Any, state: dict[str, Any]) -> dict[str, Any]:
+    "A checkpoint's state, for the layers as they are now."
+    names = list(network.state_dict())
+    if list(state["network"]) == names:
+        return state
+    weights = installed_weights(network, state["network"])
+    if weights.keys() != set(names):
+        _refuse(["the encoder has other layers, by its own code or by its library's version"])
+    moved = {"network": weights, "optimizer": _moved_optimizer(network, optimizer, state)}
+    for name, part in state.items():
+        if isinstance(part, dict) and part.get("kept"):  # the best epoch's weights
+            moved[name] = part | {"kept": installed_weights(network, part["kept"])}
+    return state | moved
 
 # %% ../../nbs/api/training/checkpoint.ipynb #2d037c57
 class Checkpoint(Callback):
@@ -88,6 +182,23 @@ class Checkpoint(Callback):
 
     def __init__(self, path: Path, job: dict[str, Any]) -> None:
         self.path, self.job, self.saved_epochs = path, job, 0
+        self.first_losses: dict[str, Any] = {}
+
+    def begin(self, state: dict[str, Any] | None) -> None:
+        "Call this before fitting, with the state to go on from, if there is one."
+        self.first_losses = (state or {}).get("first_losses", {})
+        weights = self.first_losses.get("weights") or copy.deepcopy(self.learn.loss_func.state_dict())
+        answers = _repeatable_loss_answers(self.learn, weights)
+        _refuse(
+            [
+                f"{name} computes something else"
+                for name, kept in self.first_losses.get("answers", {}).items()
+                if name not in answers or not all(map(same_answer, kept, answers[name]))
+            ]
+        )
+        self.first_losses = self.first_losses or {"weights": weights, "answers": answers}
+        if state:
+            self._restore(state)
 
     def _holders(self) -> dict[str, Any]:
         if self.learn.opt is None:
@@ -103,14 +214,25 @@ class Checkpoint(Callback):
     def after_epoch(self) -> None:
         if self.learn.batch_views.done > self.saved_epochs and rank() == 0:
             self.saved_epochs = self.learn.batch_views.done
-            write_state(
-                self.path, {"job": self.job, **{name: part.state_dict() for name, part in self._holders().items()}}
-            )
+            state = {"job": self.job, "answers": fixed_answers(self.learn.model), "first_losses": self.first_losses}
+            write_state(self.path, state | {name: part.state_dict() for name, part in self._holders().items()})
 
-    def restore(self, state: dict[str, Any]) -> None:
-        for name, part in self._holders().items():
-            if name in state:  # a callback that the first run lacked starts anew
-                part.load_state_dict(state[name])
+    def _check_encoders(self, state: dict[str, Any]) -> None:
+        if encoder := changed_encoder(self.learn.model, state.get("answers", {})):
+            _refuse([f"the encoder {encoder.recipe['name']} computes something else"])
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        holders = self._holders()
+        state = _as_installed(self.learn.model, self.learn.opt.opt, state)
+        if self.learn.plan.settings.freeze:  # its features have been computed, with the weights that it came with
+            self._check_encoders(state)
+        for name, part in holders.items():
+            try:
+                if name in state:  # a callback that the first run lacked starts anew
+                    part.load_state_dict(state[name])
+            except RuntimeError as error:
+                _refuse([f"the saved state doesn't fit the {name}: {str(error)[:300]}"])
+        self._check_encoders(state)
         # The fused optimizer walks memory, so its moments must lie as their channels-last weights do.
         for weight, moments in self.learn.opt.opt.state.items():
             for key in ("exp_avg", "exp_avg_sq"):

@@ -88,8 +88,8 @@ def _train(learn: ConceptLearner, checkpoint: Checkpoint | None, state: dict[str
         learn.add_cb(SkipAhead())
     if checkpoint:
         learn.add_cb(checkpoint)
+        checkpoint.begin(state)
     if state:
-        learn.checkpoint.restore(state)
         say(f"Resuming after epoch {learn.batch_views.done}.")
     check_all_resume(learn.batch_views.done)
     learn.fit_as_planned()

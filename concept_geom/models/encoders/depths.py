@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from .encoder import Encoder, as_vectors
 from .hugging_face import Transformer
 from .pretrained import has_class_token
+from .renaming import module_at
 
 # %% ../../../nbs/api/models/encoders/depths.ipynb #7c5c436a
 def pooled(state: Tensor, layout: str, before: int = 1, after: int = 0) -> list[Tensor]:
@@ -54,7 +55,7 @@ def _module_outputs(network: nn.Module, x: Tensor, paths: Sequence[str]) -> tupl
 
     with ExitStack() as hooks:
         for path in paths:
-            hooks.enter_context(network.get_submodule(path).register_forward_hook(partial(keep, path)))
+            hooks.enter_context(module_at(network, path).register_forward_hook(partial(keep, path)))
         output = network(x)
     return output, [seen[path] for path in paths]
 

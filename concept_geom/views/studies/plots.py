@@ -69,8 +69,7 @@ def plot_cells(run: Run, ax: Axes | None = None) -> Axes:
     ax, lines = axes_or_new(ax), []
     cells = np.array(run["cells"]).reshape(-1, 4)  # two levels, then two coordinates
     levels = np.unique(cells[:, 0]).astype(int)
-    values = run.get("lines") or range(levels.max(initial=0) + 1)  # a run kept by an earlier release has no names
-    labels = [values[level] for level in levels]
+    labels = [run["lines"][level] for level in levels]
     for level, style in zip(levels, line_styles(labels)):
         lines += ax.plot(*cells[cells[:, 0] == level, 2:].T, ms=3.5, lw=0.5, **style)
     first, second = (plain(name, 14) for name in run["concepts"])
