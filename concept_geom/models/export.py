@@ -94,10 +94,10 @@ def export_onnx(parts: ModelParts, path: Path, overwrite: bool = False) -> dict[
         preprocessing = {key: preprocessing[key] for key in ("input", "shape", "columns") if preprocessing[key]}
     description = {
         "schema_version": 1,
-        "weights": weights.name if apart else None,
         "input": {"name": "input", "dtype": "float32", "shape": ["batch", *encoder.preprocessing.shape]},
         "preprocessing": preprocessing,
         "outputs": ["features", *outputs],
+        "weights": weights.name if apart else None,
         "concepts": {d.concept.name: {**asdict(d.concept), "output": o} for d, o in zip(deployed.decoders, outputs)},
     }
     write_json(sidecar, description)
