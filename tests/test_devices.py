@@ -1,24 +1,136 @@
-"""A step must never wait for its device. The meta device holds no values, so any question to it fails."""
+"""Devices: everything on two simulated ones, the choice of one, and what only a real GPU can show."""
 
+import ast
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
 import pytest
 import torch
+import typer
 from fastai.callback.core import Callback
 from test_losses import assert_same, plain_rnc, plain_supcon
+from torch import nn
 
 import concept_geom as cg
+from concept_geom.cli.app import app
 from concept_geom.data.augment import TRANSFORMS, augment, parse_transforms
 from concept_geom.geometry import losses
-from concept_geom.training.separate.moves import Move
+from concept_geom.models import devices
 
 GPUS = [
     pytest.param(name, marks=pytest.mark.skipif(not present, reason=f"needs {name}"))
     for name, present in (("cuda", torch.cuda.is_available()), ("mps", torch.backends.mps.is_available()))
 ]
 CONCEPTS = ["color", "scale", "orientation"]
+TOUR = Path(__file__).parent / "simulated/tour.py"
+
+
+def test_everything_runs_on_the_simulated_devices():
+    if not hasattr(torch.utils.backend_registration, "_setup_privateuseone_for_python_backend"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("This torch can't register a device from Python")
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--capture=sys", "-p", "no:cacheprovider", TOUR]
+    tour = subprocess.run(command, capture_output=True, text=True)
+    assert tour.returncode == 0, tour.stdout + tour.stderr
+
+
+def test_the_tour_has_every_command_and_public_name():
+    nodes = list(ast.walk(ast.parse(TOUR.read_text("utf-8"))))
+    calls = [node for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "command"]
+    assert {call.args[0].value for call in calls} == set(typer.main.get_command(app).commands)
+
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+    assert {node.attr for node in attributes if getattr(node.value, "id", None) == "cg"} == set(cg.__all__)
+
+    manual = (Path(__file__).parents[1] / "docs/python.md").read_text("utf-8")
+    objects = manual.partition("## Objects")[2].partition("\n## ")[0]
+    members = {name for line in objects.splitlines() if line[:1] == "|" for name in re.findall(r"`(\w+)[(`]", line)}
+    assert len(members) > 30 and not members - {node.attr for node in attributes}
+
+
+@pytest.fixture
+def nvidia(monkeypatch):
+    """Describes a machine whose driver lists a GPU, and what torch makes of it."""
+
+    def describe(built, available, failure):
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+        monkeypatch.setattr(subprocess, "run", lambda *_, **__: subprocess.CompletedProcess([], 0, b"GPU 0: V100"))
+        monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: built)
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: available)
+        ones = torch.ones
+
+        def kernel(*shape, device=None, **options):
+            if str(device).startswith("cuda"):
+                raise RuntimeError(failure)
+            return ones(*shape, device=device, **options)
+
+        monkeypatch.setattr(torch, "ones", kernel)
+
+    devices._automatic_choice.cache_clear()
+    yield describe
+    devices._automatic_choice.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("built", "available", "failure", "advice"),
+    [
+        (True, True, "CUDA error: no kernel image is available for execution on the device", "CUDA 12.6 builds"),
+        (False, False, "Torch not compiled with CUDA enabled", "built for CPUs only"),
+        (True, False, "The NVIDIA driver on your system is too old", "Update NVIDIA's driver"),
+        (True, True, "CUDA error: out of memory", "Stop what else is using it"),
+    ],
+)
+def test_a_gpu_that_cannot_compute_is_named_with_its_remedy(nvidia, built, available, failure, advice):
+    nvidia(built, available, failure)
+    with pytest.warns(cg.ConceptWarning, match=f"Using the CPU.*{failure}.*{advice}"):
+        assert devices.pick_device("auto") == torch.device("cpu")
+    with pytest.raises(cg.InputError, match=f"{failure}.*{advice}"):
+        devices.pick_device("cuda")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_gpu_that_was_hidden_on_purpose_is_not_mentioned(nvidia, monkeypatch):
+    nvidia(True, False, "No CUDA GPUs are available")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert devices.pick_device("auto") == torch.device("cpu")
+
+
+@pytest.mark.parametrize("version", ["2.4.0", "2.9.1", "2.13.0"])
+def test_an_old_torch_does_not_train_on_apples_gpu(version, monkeypatch):
+    data = cg.read("sprites", "color", rows=40)
+    monkeypatch.setattr("concept_geom.training.plan.pick_device", lambda *_: torch.device("mps"))
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion(version))
+    with pytest.raises(cg.InputError, match=f"needs torch 2.14 or later: {version}"):
+        cg.fit(data)
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.14.0"))
+    devices.check_can_train(torch.device("mps"))
+
+
+def test_a_default_type_of_float64_changes_no_model_on_the_cpu():
+    data = cg.read("sprites", ["color", "scale"], rows=60)
+    features = []
+    for default in (torch.float64, torch.float32):
+        torch.set_default_dtype(default)
+        try:
+            features.append(cg.fit(data, epochs=1, size=8, augment=list(TRANSFORMS), device="cpu").embed(data))
+            assert features[-1].dtype == torch.float32 and torch.get_default_dtype() == default
+        finally:
+            torch.set_default_dtype(torch.float32)
+    assert np.allclose(*features, atol=1e-3)
+
+
+def test_a_module_in_sixteen_bits_is_trained_in_float32():
+    own = nn.Sequential(nn.Conv2d(3, 8, 4, 4), nn.Flatten()).bfloat16()
+    cg.fit(cg.read("sprites", "color", rows=40), encoder=own, epochs=1, size=8, device="cpu")
+    assert own[0].weight.dtype == torch.float32 and not torch.equal(own[0].weight, own[0].weight.bfloat16().float())
 
 
 @pytest.mark.parametrize("method", ["expansion", "separate", "heads", "sum"])
 def test_a_step_asks_its_device_nothing(method, monkeypatch):
+    """The meta device holds no values, so any question to it fails."""
     autocast = torch.autocast
     monkeypatch.setattr(torch, "autocast", lambda _, *more, **named: autocast("cpu", *more, **named))  # meta has none
     learn = cg.concept_learner(cg.read("sprites", CONCEPTS, rows=100), method=method, size=8, device="cpu")
@@ -36,20 +148,6 @@ def test_a_step_asks_its_device_nothing(method, monkeypatch):
 def test_no_transform_asks_its_device():
     x = torch.zeros(4, 3, 8, 8, dtype=torch.uint8, device="meta")
     assert augment(x, parse_transforms(list(TRANSFORMS))).is_meta
-
-
-def test_only_cuda_gets_queued_copies(monkeypatch):
-    """On MPS, a queued copy from a temporary tensor can read memory that was already freed."""
-    move, queued = torch.Tensor.to, []
-
-    def watched(tensor, *arguments, **options):
-        queued.append(options.get("non_blocking", False))
-        return move(tensor, *arguments, **options)
-
-    monkeypatch.setattr(torch.Tensor, "to", watched)
-    cg.fit(cg.read("sprites", "color", rows=100), epochs=1, size=8, augment=list(TRANSFORMS), device="cpu")
-    Move("scale", "scale", torch.zeros(2), torch.zeros(2), torch.arange(2)).draw(torch.arange(2))
-    assert len(queued) > 20 and not any(queued)
 
 
 @pytest.mark.parametrize("block", [2**20, 40])

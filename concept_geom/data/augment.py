@@ -26,7 +26,7 @@ def on_device(values: Tensor, device: torch.device) -> Tensor:
 
 # %% ../../nbs/api/data/augment.ipynb #3c56d3d4
 def _uniform(x: Tensor, *shape: int) -> Tensor:
-    return on_device(torch.rand(len(x), *shape), x.device)
+    return on_device(torch.rand(len(x), *shape, dtype=torch.float32), x.device)
 
 
 _PATCHES = 16  # along the longer side: too small to show a shape
@@ -70,7 +70,7 @@ def _color(x: Tensor, amount: Tensor) -> Tensor:
 def _erase(x: Tensor, amount: Tensor) -> Tensor:
     "Cover a box with one color. Its sides are up to `amount` of the image's."
     half, center = amount.abs().view(-1, 1, 1, 1) * (0.25 + _uniform(x, 2, 1, 1) / 4), _uniform(x, 2, 1, 1)
-    down, across = (torch.linspace(0, 1, side, device=x.device) for side in x.shape[2:])
+    down, across = (torch.linspace(0, 1, side, dtype=x.dtype, device=x.device) for side in x.shape[2:])
     box = ((down[:, None] - center[:, :1]).abs() < half[:, :1]) & ((across - center[:, 1:]).abs() < half[:, 1:])
     return torch.where(box, _uniform(x, 3, 1, 1), x)
 
@@ -78,7 +78,7 @@ def _erase(x: Tensor, amount: Tensor) -> Tensor:
 def _context(x: Tensor, amount: Tensor) -> Tensor:
     "Take the margins from another image, so that the surroundings can't stand in for the subject."
     margins = _uniform(x, 4, 1, 1) * (amount.abs().amax() * (amount != 0)).view(-1, 1, 1, 1)
-    down, across = (torch.linspace(0, 1, side, device=x.device) for side in x.shape[2:])
+    down, across = (torch.linspace(0, 1, side, dtype=x.dtype, device=x.device) for side in x.shape[2:])
     top, bottom, left, right = margins.split(1, 1)
     inside = (down[:, None] >= top) & (down[:, None] <= 1 - bottom) & ((across >= left) & (across <= 1 - right))
     return torch.where(inside, x, x.roll(len(x) // 3 + 1, 0))
@@ -240,7 +240,7 @@ def augment(
 # %% ../../nbs/api/data/augment.ipynb #021a2d17
 def transformed(x: Tensor, amounts: Sequence[tuple[str, Tensor]]) -> Tensor:
     "Apply named transforms by given amounts."
-    x = x / 255 if x.dtype == torch.uint8 else x
+    x = x.float() / 255 if x.dtype == torch.uint8 else x
     if moves := [TRANSFORMS[name].apply(x, amount) for name, amount in amounts if TRANSFORMS[name].moves_pixels]:
         matrices = moves[0]
         for move in moves[1:]:

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from ..errors import InputError
+from .moments import widest_float
 
 # %% ../../nbs/api/geometry/losses.ipynb #7d2be1fc
 def rnc_loss(
@@ -141,7 +142,7 @@ def _similarity(z: Tensor, anchors: slice, temperature: float) -> Tensor:
 
 # %% ../../nbs/api/geometry/losses.ipynb #bd723d4f
 def _precise(values: Tensor) -> Tensor:
-    return values if values.device.type == "mps" else values.double()  # Apple's GPUs have no float64
+    return values.to(widest_float(values.device))
 
 # %% ../../nbs/api/geometry/losses.ipynb #69ec49d8
 _BLOCK = 2**20  # pairs: a batch of up to 1,024 rows is one block
@@ -173,7 +174,10 @@ def _checked(z: Tensor, y: Tensor, temperature: float) -> tuple[Tensor, Tensor, 
     "z in at least float32, the labels, and which rows have one."
     if not temperature > 0:
         raise InputError(f"The temperature must be above zero, not {temperature}.")
-    y = torch.as_tensor(y, device=z.device)
+    y = torch.as_tensor(y)
+    if y.dtype == torch.float64 != widest_float(z.device):
+        y = (y - y[~y.isnan()][:1].sum()).float()  # from the first label: float32 would lose gaps between large ones
+    y = y.to(z.device)
     z, y = (tensor if type(tensor) is Tensor else tensor.as_subclass(Tensor) for tensor in (z, y))
     z = z[:, None] if z.ndim == 1 else z
     y = y[:, 0] if y.shape[1:] == (1,) else y

@@ -66,7 +66,7 @@ class ClassReadout(nn.Module):
 
     def __init__(self, classes: int, dims: int) -> None:
         super().__init__()
-        self.linear = nn.Linear(dims, classes)
+        self.linear = nn.Linear(dims, classes, dtype=torch.float32)
 
     def forward(self, z: Tensor, classes: Tensor) -> Tensor:
         every_row = torch.ones_like(classes, dtype=torch.bool)

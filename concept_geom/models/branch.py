@@ -32,7 +32,9 @@ class Branch(nn.Module):
 
     def __init__(self, encoder: Encoder, head: Head | RepairHead | None, pool: OrthogonalPooling) -> None:
         super().__init__()
-        self.encoder, self.head, self.pool = encoder, head, pool
+        self.encoder = encoder
+        self.head = None if head is None else head.float()  # whatever torch's default type is
+        self.pool = pool.float()
 
     @property
     def trainable(self) -> nn.Module:

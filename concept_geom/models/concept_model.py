@@ -29,10 +29,10 @@ from ..geometry.pooling import OrthogonalPooling
 from ..geometry.space import ConceptSpace
 from .branch import Branch, from_cache, joint_space, quickened_branches
 from .decoders import fit_decoders, label_table, unknown_thresholds
-from .devices import pick_device
+from .devices import default_float32, device_of, pick_device
 from .edits import Features, as_rows, concept_names, edited, like, shifted, summed, transferred
 from .encoders.encoder import make_encoder
-from .encoders.features import computed_features, device_of
+from .encoders.features import computed_features
 from .export import export_onnx
 from .scoring import Scored
 from .search import match_table, rows_where
@@ -252,7 +252,7 @@ class ConceptModel(nn.Module):
 
     def export(self, path: "str | os.PathLike[str]", overwrite: bool = False) -> dict[str, Any]:
         "Write an ONNX file, and beside it a JSON file that describes its input and outputs."
-        with claim_file(path := Path(path).expanduser(), overwrite):
+        with claim_file(path := Path(path).expanduser(), overwrite), default_float32():
             return export_onnx(self.parts, path, overwrite)
 
     def extend(self, data: ConceptData, strategy: str = "branch", **settings: Any) -> "ConceptModel":
@@ -282,4 +282,5 @@ def load(
     encoder: nn.Module | Sequence[nn.Module] | None = None,  # where the encoder was your own module
 ) -> ConceptModel:
     "Open a saved model. It needs no network, no training data and no fastai."
-    return ConceptModel(load_parts(Path(folder).expanduser(), encoder)).to(pick_device(device))
+    model = ConceptModel(load_parts(Path(folder).expanduser(), encoder))
+    return model.to(pick_device(device, model.branches[0].encoder))

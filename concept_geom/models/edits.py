@@ -58,7 +58,8 @@ def _by_concept(space: ConceptSpace, given: Any) -> list[tuple[Concept, Any]]:
 
 def _per_row(concept: Concept, given: Any, rows: Tensor) -> Tensor:
     given = given.tolist() if hasattr(given, "tolist") else given
-    codes = torch.from_numpy(concept.encode(given if isinstance(given, list | tuple | range) else [given]))
+    values = given if isinstance(given, list | tuple | range) else [given]
+    codes = torch.from_numpy(concept.encode(value.tolist() if isinstance(value, Tensor) else value for value in values))
     if len(codes) != len(rows) and 1 not in (len(codes), len(rows)):
         raise InputError(
             f"There are {len(codes)} values of {concept.name!r} for {len(rows)} rows. Give one each, or one."

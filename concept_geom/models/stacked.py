@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from .branch import Branch, quickened_branches
+from .devices import device_of
 from .encoders.encoder import Encoder
 
 # %% ../../nbs/api/models/stacked.ipynb #c26da81f
@@ -38,6 +39,8 @@ class ModelEncoder(Encoder):
         recipe = {"type": "model", "name": "a trained model", "branches": list(map(describe_branch, branches))}
         super().__init__(nn.Identity(), recipe, branches[0].encoder.preprocessing)
         self.network = nn.ModuleList(branches)  # set last, so that each keeps the memory layout that it chose
+        self.channels_last = False
+        self.to(device_of(self.network))
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.cat([branch(x) for branch in self.network], 1)

@@ -17,6 +17,7 @@ from ..data.augment import on_device
 from ..data.inputs.base import Reader, chunks
 from ..data.inputs.feeding.ahead import read_ahead
 from ..data.sampling import seeded
+from ..geometry.moments import widest_float
 from ..processes import own_share, process_count, rank
 from ..progress import track
 
@@ -97,7 +98,7 @@ class Batches(_Choices):
         return own_share(count) if self.shared and count >= process_count() else None
 
     def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
-        label_type = torch.float32 if self.device.type == "mps" else torch.float64
+        label_type = widest_float(self.device)
         batches = chunks(self.order(), self.bs)[: len(self)]
         title = "Validating" if self.seed is None else f"Epoch {self.epoch + 1}"
         for (inputs, codes), rows in zip(_read(self, batches), track(batches, title), strict=True):

@@ -32,6 +32,7 @@ from ..geometry.pooling import OrthogonalPooling
 from ..models.branch import Branch
 from ..models.concept_model import ConceptModel
 from ..models.decoders import fit_decoders, neighbor_errors
+from ..models.devices import default_float32
 from ..models.storage import ModelParts
 from ..processes import process_count
 from ..progress import say
@@ -52,6 +53,7 @@ from .separate.invariance import Invariances
 _STANDARDIZING_ROWS = 8192  # enough for each input's mean and spread
 
 
+@default_float32()
 def _new_network(plan: Plan, feed: Feed) -> ConceptNetwork:
     "Fresh branches on the plan's encoder."
     kind, concepts, branches = plan.method.network, plan.labels.concepts, list[Branch]()

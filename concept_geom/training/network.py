@@ -17,9 +17,10 @@ from ..data.inputs.base import Inputs
 from ..data.inputs.pixels import Preprocessing
 from ..geometry.moments import Moments
 from ..models.branch import Branch
-from ..models.encoders.encoder import Encoder
-from ..models.encoders.features import batch_rows, cached_features, device_of, feature_batches
 from ..models.decoders import Labels
+from ..models.devices import device_of
+from ..models.encoders.encoder import Encoder
+from ..models.encoders.features import batch_rows, cached_features, feature_batches
 
 # %% ../../nbs/api/training/network.ipynb #2eafcad6
 class Feed:

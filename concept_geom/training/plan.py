@@ -26,12 +26,14 @@ from ..data.inputs.adapters import Items
 from ..data.inputs.vectors import Vectors
 from ..data.sampling import seeded
 from ..errors import InputError, Problems, counted, unknown, warn
+from ..geometry.moments import widest_float
 from ..models.decoders import Labels, check_trainable
-from ..models.devices import half_precision, pick_device, safe_in_bfloat16
+from ..models.devices import check_can_train, default_float32, half_precision, pick_device, safe_in_bfloat16
 from ..models.encoders.encoder import Encoder, make_encoder
 from ..models.encoders.features import cached_features
 from ..models.encoders.networks import open_residuals
 from ..processes import process_count, refuse_several
+from ..progress import say
 from ..settings import METHODS, Settings
 from .distributed import join_processes
 from .methods.record import Method
@@ -198,7 +200,7 @@ def check_settings(settings: Settings, names: list[str] | None = None) -> Proble
         with problems.gather():
             parse_transforms(transforms)
     with problems.gather():
-        pick_device(settings.device)
+        check_can_train(pick_device(settings.device, settings.encoder))
     return problems
 
 # %% ../../nbs/api/training/plan.ipynb #c615acdb
@@ -226,6 +228,22 @@ def _mismatches(settings: Settings, data: ConceptData) -> list[str]:
     return problems
 
 # %% ../../nbs/api/training/plan.ipynb #c1eda21b
+_MOST_ROUNDING = 1e-3  # of a label's range
+
+
+def _check_labels_fit(labels: Labels, device: torch.device) -> None:
+    "A device without float64 gets float32 labels, which can't tell large numbers that are close together apart."
+    if widest_float(device) == torch.float64:
+        return
+    for name, values in zip(labels.concepts, labels.codes[labels.train].T):
+        rounding = np.nanmax(abs(values - values.astype(np.float32)))
+        if rounding > _MOST_ROUNDING * (np.nanmax(values) - np.nanmin(values)):
+            raise InputError(
+                f"{device} has no float64, which the labels of {name!r} need. "
+                f"Subtract {np.nanmin(values):.0f} from them, or use --device cpu."
+            )
+
+
 def _planned(data: ConceptData, settings: Settings, encoder: Encoder | None, copies: np.ndarray) -> Plan:
     method = method_of(settings)
     frozen = settings.freeze or data.inputs.kind == "vectors"
@@ -241,13 +259,18 @@ def _planned(data: ConceptData, settings: Settings, encoder: Encoder | None, cop
     if axes >= len(train):
         raise InputError(f"{axes} axes need more than the {len(train)} training rows. Add rows, or lower --dims.")
     if encoder is None:
-        with seeded(settings.seed):  # its first weights
+        with seeded(settings.seed), default_float32():  # its first weights
             inputs = data.inputs.subset(train)
             encoder = make_encoder(settings.encoder, inputs, settings.size, settings.freeze, width_for(axes))
         if encoder.recipe["type"] == "resnet" and not settings.recipe.zero_residuals:
             open_residuals(encoder)
-    plan = Plan(settings, method, data, labels, dims, encoder, pick_device(settings.device), cells, notes)
+    plan = Plan(settings, method, data, labels, dims, encoder, pick_device(settings.device, encoder), cells, notes)
+    check_can_train(plan.device)
+    _check_labels_fit(labels, plan.device)
     join_processes(plan.device)
+    if not plan.has_head and encoder.recipe.get("dtype") in ("bfloat16", "float16"):
+        say("The encoder's weights become float32, since 16 bits would lose the small steps of training.")
+        encoder.set_type("float32")
 
     plain_images = data.inputs.kind == "images" and not plan.has_head and not isinstance(data.inputs, Items)
     augment = settings.recipe.augment or DEFAULT_AUGMENT if plain_images else "none"

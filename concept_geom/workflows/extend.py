@@ -20,6 +20,7 @@ from ..errors import InputError, Problems, listing, unknown
 from ..geometry.metrics import errors
 from ..models.concept_model import ConceptModel
 from ..models.decoders import joined
+from ..models.devices import default_float32
 from ..models.encoders.features import weights_digest
 from ..models.repaired import RepairHead
 from ..models.storage import ModelParts
@@ -122,5 +123,6 @@ def extend(
     settings = Settings.of(options.pop("settings", None), **options)
     if isinstance(data, ConceptData) and asks_for_classes(model, data.concepts):
         warn_of_unused(settings, strategy, cbs)
-        return add_classes(model, data)
+        with default_float32():
+            return add_classes(model, data)
     return extend_job(model, data, strategy, settings, cbs).run()

@@ -61,7 +61,8 @@ def feature_source(
     "A model, a RUN's model, or a pretrained encoder with its own preprocessing, at `precision`."
     name = load(name, device) if is_run(name) else name
     if not isinstance(name, ConceptModel):
-        return make_encoder(name, inputs, size, frozen=True, precision=precision or "auto").to(pick_device(device))
+        place = pick_device(device, name)
+        return make_encoder(name, inputs, size, frozen=True, precision=precision or "auto").to(place)
     if size:
         raise InputError("A trained model has its own image size. Leave --size out.")
     return name

@@ -18,12 +18,13 @@ import pandas as pd
 import torch
 from PIL import Image
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 from torch.utils.data import default_collate
 
 from .base import Inputs, Reader, chunks, content_hash
 from .feeding.ahead import Forkable, read_ahead
 from .images import Images
-from .pixels import PixelRange, Preprocessing, range_in_use
+from .pixels import PixelRange, Preprocessing, on_host, range_in_use
 from ..sampling import seeded
 from ...errors import InputError, counted, listing, warn
 
@@ -118,12 +119,18 @@ class Items(Inputs):
 
 # %% ../../../nbs/api/data/inputs/adapters.ipynb #cd18a3df
 def _inputs_of(dataset: Any) -> _Fetch:
-    return lambda rows: [item[0] if isinstance(item := dataset[row], tuple | list) else item for row in rows]
+    return lambda rows: [on_host(item[0] if isinstance(item := dataset[row], tuple | list) else item) for row in rows]
+
+
+def _forkable(dataset: Any) -> bool:
+    "Whether its items are made without a GPU, as far as the first one shows."
+    entries = tree_leaves(dataset[0]) if len(dataset) else []
+    return all(entry.is_cpu for entry in entries if isinstance(entry, Tensor))
 
 # %% ../../../nbs/api/data/inputs/adapters.ipynb #c445a53d
 def unlabeled_items(dataset: Any) -> Items:
     "The inputs of a Dataset, or the rows of a tensor."
-    return Items([_Part(len(dataset), _inputs_of(dataset), _inputs_of(dataset))])
+    return Items([_Part(len(dataset), _inputs_of(dataset), _inputs_of(dataset), _forkable(dataset))])
 
 # %% ../../../nbs/api/data/inputs/adapters.ipynb #565a4819
 def _entries(label: Any) -> list[Any]:
@@ -156,7 +163,10 @@ def _plain_labels(dataset: Any, names: list[str]) -> list[list[Any]]:
         item = dataset[row]
         return _labels_of(item[1:] if isinstance(item, tuple | list) else (), names, row, fields)
 
-    return list(_each_chunk(Forkable(lambda rows: list(map(labels_of, rows.tolist()))), len(dataset)))
+    def read(rows: np.ndarray) -> list[list[Any]]:
+        return list(map(labels_of, rows.tolist()))
+
+    return list(_each_chunk(Forkable(read) if _forkable(dataset) else read, len(dataset)))
 
 # %% ../../../nbs/api/data/inputs/adapters.ipynb #832d2e38
 def _fastai_labels(dataset: Any, names: list[str]) -> list[list[Any]]:
@@ -175,7 +185,7 @@ def _fastai_inputs(loader: Any, training: bool) -> _Fetch:
         with switch(0 if training else 1) if switch else nullcontext():
             loader.before_iter()
             batch = loader.after_batch(loader.do_batch([loader.do_item(row) for row in rows]))
-        return batch[0].as_subclass(Tensor).cpu().unbind()
+        return on_host(batch[0].as_subclass(Tensor)).unbind()
 
     return fetch
 
@@ -204,7 +214,8 @@ def _torch_part(given: Any, names: list[str], clean: Any) -> tuple[list[list[Any
     labels = _plain_labels(dataset, names)
     if clean is not None and not pd.DataFrame(_plain_labels(clean, names)).equals(pd.DataFrame(labels)):
         raise InputError("`clean` has other rows than the training set. Give the same rows, in the same order.")
-    return labels, _Part(len(labels), _inputs_of(dataset if clean is None else clean), _inputs_of(dataset))
+    clean = dataset if clean is None else clean
+    return labels, _Part(len(labels), _inputs_of(clean), _inputs_of(dataset), _forkable(dataset) and _forkable(clean))
 
 # %% ../../../nbs/api/data/inputs/adapters.ipynb #30b5b1a8
 def _warn_if_random(part: _Part, split: str) -> None:

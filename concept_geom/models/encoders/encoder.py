@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from ...data.inputs.base import Inputs
 from ...data.inputs.pixels import Preprocessing
 from ...errors import InputError, unknown, warn
-from ..devices import evaluating
+from ..devices import device_of, evaluating, image_layout
 from .hugging_face import build_hf, fetch_hf
 from .networks import resnet, small_cnn
 from .pretrained import Pretrained, build_timm, fetch_timm
@@ -66,6 +66,12 @@ def _trying(encoder: "Encoder") -> Iterator[None]:
 PRETRAINED = ("timm", "hf")
 
 
+def _type_of(network: nn.Module) -> str:
+    "The type of its first weights, which is what its input must have."
+    types = (tensor.dtype for tensor in chain(network.parameters(), network.buffers()) if tensor.is_floating_point())
+    return str(next(types, torch.float32)).removeprefix("torch.")
+
+
 def _quickened(encoder: "Encoder") -> Callable[[Tensor], Tensor]:
     quickly = shortcuts_for(encoder, encoder.example(1))
 
@@ -87,12 +93,39 @@ class Encoder(nn.Module):
         self.recipe, self.preprocessing = recipe, preprocessing
         # A user's module may call .view(), which channels-last would break.
         self.channels_last = len(preprocessing.shape) == 3 and recipe["type"] not in ("custom", "hf")
-        self.network = network.to(memory_format=torch.channels_last) if self.channels_last else network  # type: ignore[call-overload]
+        self.network = network
+        if recipe["type"] != "custom" or "dtype" in recipe:  # a user's module without one is taken as it comes
+            self.set_type(recipe.get("dtype", "float32"))
+        beside: dict[str, Any] = {"device": device_of(network), "dtype": torch.float32}
         width = recipe.get("remix")  # a warm start puts a linear layer behind the network
-        self.remix: nn.Module = nn.Linear(width, width) if width else nn.Identity()
-        device = next(chain(network.parameters(), network.buffers()), torch.empty(0)).device
+        self.remix: nn.Module = nn.Linear(width, width, **beside) if width else nn.Identity()
         for name, values in (("pixel_mean", preprocessing.mean), ("pixel_std", preprocessing.std)):
-            self.register_buffer(name, torch.tensor(values, device=device).view(-1, 1, 1), persistent=False)
+            self.register_buffer(name, torch.tensor(values, **beside).view(-1, 1, 1), persistent=False)
+        self._lay_out()
+
+    def set_type(self, name: str) -> None:
+        "Compute in this type of float. Only the recipe of a user's module names one: any other's is float32."
+        if _type_of(self.network) != name:
+            self.network.to(getattr(torch, name))
+        if "dtype" in self.recipe:
+            self.recipe = self.recipe | {"dtype": name}
+
+    def _lay_out(self) -> None:
+        if self.channels_last:
+            self.network.to(memory_format=image_layout(device_of(self.network)))  # type: ignore[call-overload]
+
+    def _apply(self, *args: Any, **kwargs: Any) -> "Encoder":
+        "What every move to another device goes through."
+        super()._apply(*args, **kwargs)
+        self._lay_out()
+        return self
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        "`torch.compile` lengthens the weights' names, and a module may be compiled on either side of a save."
+        own = {key.replace("_orig_mod.", ""): key for key in self.state_dict(prefix=prefix)}
+        for key in list(state):
+            state[own.get(key.replace("_orig_mod.", ""), key)] = state.pop(key)
+        super()._load_from_state_dict(state, prefix, *args, **kwargs)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.features_from(self.network(self.prepared(x)))
@@ -100,11 +133,11 @@ class Encoder(nn.Module):
     def prepared(self, x: Tensor) -> Tensor:
         "A batch as the network takes it."
         if self.preprocessing.input == "images":
-            x = x / 255 if x.dtype == torch.uint8 else x
+            x = x.float() / 255 if x.dtype == torch.uint8 else x
             x = x.mean(1, keepdim=True) if len(self.pixel_mean) == 1 else x
             x = (x - self.pixel_mean) / self.pixel_std
-        layout = torch.channels_last if self.channels_last else torch.contiguous_format
-        return x.contiguous(memory_format=layout)
+        layout = image_layout(x.device) if self.channels_last else torch.contiguous_format
+        return x.to(getattr(torch, self.recipe.get("dtype", "float32"))).contiguous(memory_format=layout)
 
     def features_from(self, output: Any) -> Tensor:
         "The network's output as one vector a row."
@@ -120,8 +153,8 @@ class Encoder(nn.Module):
 
     def example(self, rows: int = 2) -> Tensor:
         "A batch of fixed noise."
-        noise = torch.rand(rows, *self.preprocessing.shape, generator=torch.Generator().manual_seed(0))
-        return noise.to(next(self.parameters(), self.pixel_mean).device)
+        random = torch.Generator().manual_seed(0)
+        return torch.rand(rows, *self.preprocessing.shape, dtype=torch.float32, generator=random).to(device_of(self))
 
     @property
     def pretrained(self) -> bool:
@@ -195,7 +228,8 @@ def _output_layout(encoder: Encoder) -> dict[str, str]:
 
 # %% ../../../nbs/api/models/encoders/encoder.ipynb #032bbdc9
 def _own_encoder(module: nn.Module, inputs: Inputs, size: int | None) -> Encoder:
-    recipe = {"type": "custom", "name": type(module).__name__}
+    uncompiled = getattr(module, "_orig_mod", module)
+    recipe = {"type": "custom", "name": type(uncompiled).__name__, "dtype": _type_of(module)}
     if inputs.kind != "images":
         return Encoder(module, recipe, Preprocessing(inputs.kind, inputs.shape))
     first = next((layer for layer in module.modules() if isinstance(layer, nn.Conv2d)), None)

@@ -15,9 +15,9 @@ from ...concepts import Concept
 from ...data.inputs.base import Reader
 from ...geometry.decoders import targets
 from ...geometry.pooling import OrthogonalPooling
-from ...models.encoders.encoder import Encoder
-from ...models.encoders.features import device_of
 from ...models.decoders import Labels
+from ...models.devices import device_of
+from ...models.encoders.encoder import Encoder
 
 # %% ../../../nbs/api/training/pace/warm_start.ipynb #dab45647
 def _goals(concept: Concept, codes: Tensor, axes: int) -> Tensor:

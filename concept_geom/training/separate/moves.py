@@ -107,7 +107,7 @@ def _chained(steps: dict[tuple[int, int], float], count: int) -> np.ndarray | No
 # %% ../../../nbs/api/training/separate/moves.ipynb #77e5eda3
 def level_positions(means: CellMeans, transform: str, count: int) -> tuple[np.ndarray, float] | None:
     "The position of each of the second concept's `count` levels, and the share of their differences that is explained."
-    amounts = torch.linspace(-1, 1, 361) * MOVERS[transform]
+    amounts = torch.linspace(-1, 1, 361, dtype=torch.float32) * MOVERS[transform]
     paths = [means.path(cell, transform, amounts / 2) for cell in range(len(means.cells))]
     steps: dict[tuple[int, int], list[float]] = {}
     shares = []

@@ -15,9 +15,9 @@ from ...data.augment import augment, on_device, parse_transforms
 from ...data.inputs.base import chunks
 from ...data.inputs.cache import cached, digest
 from ...data.sampling import seeded
-from ...models.devices import evaluating, half_precision, safe_in_bfloat16
-from ...models.encoders.networks import small_cnn
 from ...models.decoders import Labels
+from ...models.devices import default_float32, evaluating, half_precision, image_layout, safe_in_bfloat16
+from ...models.encoders.networks import small_cnn
 from ...progress import track
 from ...settings import Settings
 from ..distributed import from_each
@@ -59,7 +59,7 @@ _SIDE = 48  # pixels, at which a subject's outline and color still show
 
 def small_images(feed: Feed, rows: np.ndarray) -> Tensor:
     "Clean images from 0 to 1, no larger than a search needs. On the CPU, since not every GPU can average any area."
-    x = feed.clean(rows) / 255
+    x = feed.clean(rows).float() / 255
     shrink = _SIDE / max(feed.preprocessing.shape[1:])
     if shrink >= 1:
         return x
@@ -74,13 +74,13 @@ class _TrialNetwork(nn.Module):
         example = small_images(feed, np.arange(1))
         self.feed, self.sizes, self.cnn = feed, sizes, small_cnn(list(example.shape[1:]), sum(sizes))
         self.in_bfloat16 = half and safe_in_bfloat16(self.cnn, example)
-        self.to(feed.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(feed.device, memory_format=image_layout(feed.device))  # type: ignore[call-overload]
 
     def forward(self, rows: np.ndarray, names: tuple[str, ...]) -> tuple[Tensor, ...]:
         parts = on_device(small_images(self.feed, rows), self.feed.device).tensor_split(len(names))
         x = torch.cat([augment(part, parse_transforms(name, full=True)) for part, name in zip(parts, names)])
         with torch.autocast(x.device.type, torch.bfloat16, enabled=self.in_bfloat16):
-            return self.cnn((2 * x - 1).contiguous(memory_format=torch.channels_last)).float().split(self.sizes, 1)
+            return self.cnn((2 * x - 1).contiguous(memory_format=image_layout(x.device))).float().split(self.sizes, 1)
 
 # %% ../../../nbs/api/training/separate/trial.ipynb #29d77935
 _STEPS, _BATCH, _RATE = 600, 130, 4e-3  # enough to learn 14 outlines, with 13 rows a step for each transform
@@ -129,6 +129,7 @@ def _measured(feed: Feed, train: np.ndarray, valid: np.ndarray, levels: Tensor, 
 Skills = dict[str, np.ndarray]  # by candidate and for `none`: each scored row's part in each concept's skill
 
 
+@default_float32()
 def run_trial(feed: Feed, labels: Labels, levels: np.ndarray, settings: Settings) -> Skills:
     "`levels` has each row's level of each concept, or -1."
     train, valid = (rows[(levels[rows] >= 0).all(1)] for rows in (labels.train, labels.valid))

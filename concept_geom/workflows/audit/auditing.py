@@ -17,10 +17,12 @@ import pandas as pd
 from ...concepts import label_key
 from ...data.dataset import ConceptData
 from ...data.grid import Grid
+from ...data.inputs.pixels import on_host
 from ...data.reading import read_labeled
 from ...data.sources import ReadOptions
 from ...errors import InputError, counted, listing, unknown
 from ...models.concept_model import ConceptModel
+from ...models.devices import default_float32
 from ...progress import say
 from ...settings import Settings
 from .collecting import coverage_of
@@ -198,6 +200,7 @@ def _conclusion(
     return {"verdict": [*lines, *_ending(command)], "command": command, "notes": notes}
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #f3713579
+@default_float32()
 def run_audit(data: ConceptData, request: Request, origin: Origin) -> Audit:
     "Audit data that has been read."
     grid = Grid.of(data)
@@ -251,7 +254,7 @@ def audit(
         return run_audit(features, request, Origin())
     if labels is None:  # the first argument is the table, and may hold the features too
         features, labels = features if encoder is None and predictions is None else None, features
-    labels = pd.DataFrame(labels) if isinstance(labels, Mapping) else labels
+    labels = pd.DataFrame(on_host(labels)) if isinstance(labels, Mapping) else labels
     reading = ReadOptions.of(**{"embeddings" if encoder is None else "images": features, **options})
     only_labels = predictions is not None and encoder is None and reading.embeddings is None
     data = read_labeled(labels, concepts, reading, "labels" if only_labels else "audit")

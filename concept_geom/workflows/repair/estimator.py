@@ -18,12 +18,14 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from ...concepts import Concept
 from ...data.cells import cell_numbers
+from ...data.inputs.pixels import on_host
 from ...errors import InputError, unknown, warn
 from ...geometry.decoders import Decoder
 from ...geometry.pooling import OrthogonalPooling
 from ...geometry.repair.folds import cell_folds
 from ...geometry.repair.rule import affordable_sample
 from ...limits import check_limit
+from ...models.devices import default_float32
 from ...models.repaired import RepairHead
 from .checking import calibrate, cross_validate
 from .fitting import Problem, fit_head, level_table, readout
@@ -32,6 +34,7 @@ from .fitting import Problem, fit_head, level_table, readout
 def _as_frame(y: Any) -> pd.DataFrame:
     if y is None:
         raise InputError("This requires y to be passed, but the target y is None. Give a DataFrame of labels.")
+    y = on_host(y)
     return pd.DataFrame(y if isinstance(y, pd.DataFrame | pd.Series | dict | list) else np.asarray(y))
 
 # %% ../../../nbs/api/workflows/repair/estimator.ipynb #3e25117f
@@ -85,7 +88,7 @@ class _RepairedFeatures(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> np.ndarray:
         "The repaired features: each concept's axes, and then what no concept explains."
         check_is_fitted(self)
-        X = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+        X = validate_data(self, on_host(X), dtype=[np.float64, np.float32], reset=False)
         chunks = np.array_split(X, 1 + X.size // _CHUNK)
         return np.concatenate([self.head_(torch.tensor(chunk.copy())).numpy() for chunk in chunks])
 
@@ -136,15 +139,16 @@ class ConceptClassifier(ClassifierMixin, _RepairedFeatures):
     ) -> None:
         self.target, self.blocks, self.calibrate, self.random_state = target, blocks, calibrate, random_state
 
+    @default_float32()
     def fit(self, X: Any, y: Any) -> "ConceptClassifier":
-        labels, X = _as_frame(y), validate_data(self, X, dtype=[np.float64, np.float32])
+        labels, X = _as_frame(y), validate_data(self, on_host(X), dtype=[np.float64, np.float32])
         check_consistent_length(X, labels)
         problem, classes = _problem(X, labels, self.target, self.blocks)
         self.head_, self.pool_, self.decoders_ = _fitted(problem, self.calibrate, self.random_state)
         self.concepts_ = [labels.columns[k] for k in problem.shown]
         self._classes = [classes[k] for k in problem.shown]
         self._framed = isinstance(y, pd.DataFrame | dict)
-        self._single = not self._framed and np.asarray(y).ndim == 1
+        self._single = not self._framed and np.asarray(on_host(y)).ndim == 1
         self.classes_ = self._classes[0] if self._single else self._classes
         return self
 

@@ -24,11 +24,11 @@ from ...errors import InputError, Problems, unknown, warn
 from ...geometry.repair.rule import affordable_sample
 from ...models.branch import Branch
 from ...models.concept_model import ConceptModel, load
-from ...models.devices import pick_device
+from ...models.decoders import check_trainable
+from ...models.devices import default_float32, pick_device
 from ...models.encoders.depths import DeepEncoder, at_depths
 from ...models.encoders.encoder import Encoder, make_encoder
 from ...models.encoders.features import cached_features
-from ...models.decoders import check_trainable
 from ...models.repaired import RepairHead
 from ...models.stacked import ModelEncoder
 from ...models.storage import ModelParts
@@ -155,6 +155,7 @@ def _judged(
     return summary | problem.counts | {"complete": problem.complete, "weak": weak}, warnings
 
 # %% ../../../nbs/api/workflows/repair/repairing.ipynb #b614629a
+@default_float32()
 def repaired(
     data: ConceptData,
     choice: Any,
@@ -166,7 +167,7 @@ def repaired(
     reading: ReadOptions | None = None,  # how to read `unlabeled`
 ) -> tuple[ConceptModel, ConceptData]:
     "The model, and the data with the split that made it."
-    (data, record), device = _checked(data, target, settings.seen_per_value), pick_device(settings.device)
+    (data, record), device = _checked(data, target, settings.seen_per_value), pick_device(settings.device, choice)
     pool = data.inputs.subset(np.arange(0)) if unlabeled is None else open_pool(unlabeled, data.inputs, reading)
 
     encoder, met_before = frozen_encoder(data.inputs, choice, model, settings.size, precision)
