@@ -155,6 +155,14 @@ def test_a_model_matches_a_table_of_features_by_its_titles(tmp_path):
         model.predict(other.rename(columns={"a": "z"}))
 
 
+def test_a_repaired_model_and_its_pool_match_features_by_title():
+    labels = pd.DataFrame({"object": list("abc") * 70, "domain": list("xy") * 105})
+    features = pd.get_dummies(labels) + np.random.default_rng(0).normal(size=(210, 5)) / 5
+    data = cg.read(labels[:150], ["object", "domain"], embeddings=features[:150])
+    models = [cg.repair(data, unlabeled=own[150:]) for own in (features, features.iloc[:, ::-1])]
+    assert models[0].predict(features, True).equals(models[1].predict(features.iloc[:, ::-1], True))
+
+
 def written(name, write):
     write(name)
     return name

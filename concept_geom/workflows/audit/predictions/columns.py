@@ -9,6 +9,7 @@ __all__ = ['PREDICTED', 'LOGITS', 'PROBABILITIES', 'CONFIDENCE', 'SCORED', 'POSI
 # %% ../../../../nbs/api/workflows/audit/predictions/columns.ipynb #7af3ae1e
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ from ....concepts import Concept, label_key
 from ....data.cells import Levels
 from ....data.tables.numerals import read_numerals
 from ....data.tables.table import Table
+from ....errors import InputError
 
 # %% ../../../../nbs/api/workflows/audit/predictions/columns.ipynb #60d861b9
 PREDICTED = {"pred", "preds", "predict", "predicted", "prediction", "predictions", "hat", "guess", "output"}
@@ -63,14 +65,21 @@ def level_index(side: Levels) -> Concept:
     return Concept(side.name, "categorical", classes=side.values)
 
 # %% ../../../../nbs/api/workflows/audit/predictions/columns.ipynb #6ede2b72
-def numbers_in(table: Table, title: str) -> np.ndarray | None:
-    "A column's numbers, with NaN for an empty cell; None if it holds anything else."
+def numbers_in(table: Table, title: str, strict: bool = False) -> np.ndarray | None:
+    "A column's numbers, with NaN for an empty cell; None if it holds anything else. `strict` refuses a few words."
     if pd.api.types.is_float_dtype(column := table.frame[title]):
         return column.to_numpy(float, na_value=np.nan)
     if any(np.ndim(cell) or isinstance(cell, dict) for cell in column.dropna().head()):
         return None
+    if table.separator in (",", "\t") and not table.decimal:
+        with suppress(ValueError):  # plain numbers, and the -inf of a log-probability
+            return column.to_numpy().astype(float)
     places, cells = table.distinct(title)
     numerals = read_numerals(cells, table.decimal, table.usual_mark)
+    if strict and 0 < len(numerals.faults) < len(cells) / 2 and has_fractions(numerals.values):
+        place, fault = next(iter(numerals.faults.items()))
+        where = table.where(np.argmax(places == place))
+        raise InputError(f"{where}: {cells[place]!r} in {title!r} {fault}. Correct it, or empty the cell.")
     return None if numerals.faults else np.append(numerals.values, np.nan)[places]
 
 
@@ -124,7 +133,7 @@ def _family(table: Table, side: Levels, frame: str, classes: dict[str, str]) -> 
     if len(known) < (1 if len(side) == 2 and frame != "*" else 2):
         return None
     titles = [title for title, label in classes.items() if title in known or _KNOWN.isdisjoint(_words(label))]
-    numbers = {title: own for title in titles if (own := numbers_in(table, title)) is not None}
+    numbers = {title: own for title in titles if (own := numbers_in(table, title, title in known)) is not None}
     if not set(known) <= set(numbers):
         return None
     kept = _class_titles(numbers, known, framed=frame != "*")

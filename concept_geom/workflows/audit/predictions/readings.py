@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from ....concepts import Label, label_key
@@ -147,37 +148,49 @@ def mostly_levels(found: Reading, side: Levels) -> bool:
     return bool(2 * np.sum(answers < len(side)) > len(answers))
 
 
+def _of_labels(written: Reading, side: Levels, positions: np.ndarray | None, numbers: np.ndarray | None) -> Reading:
+    "Whole numbers of a concept that is an amount count as the nearest level, unless most of them are levels."
+    if numbers is None or side.concept.categorical:
+        return replace(written, numbers=positions)
+    exact = mostly_levels(written, side) and not side.edges and not has_fractions(numbers)
+    return replace(written if exact else _from_amounts(side, numbers), numbers=positions)
+
+# %% ../../../../nbs/api/workflows/audit/predictions/readings.ipynb #61776100
+def _are_scores(numbers: np.ndarray, written: Reading, side: Levels) -> bool:
+    fractional = np.isfinite(numbers) & (numbers != numbers.round())
+    return bool(fractional.any() and np.mean(written.levels[fractional] < len(side)) <= 0.5)
+
+
+def _as_kind(
+    kind: str, written: Reading, numbers: np.ndarray | None, side: Levels, classes: Sequence[str] | None
+) -> Reading:
+    if kind == "label":
+        return written
+    if numbers is None or (kind == "number" and any(isinstance(value, str) for value in side.values)):
+        raise InputError(f"The predictions of {side.name!r} can't be read as a {kind}. Leave :{kind} out.")
+    return _from_amounts(side, numbers) if kind == "number" else _from_one_score(side, classes, numbers, kind)
+
+# %% ../../../../nbs/api/workflows/audit/predictions/readings.ipynb #474ce170
 def _of_cells(table: Table, column: str, side: Levels, classes: Sequence[str] | None, kind: str) -> list[Reading]:
+    if (lists := _lists_in(table, column)) is not None:
+        if lists.shape[1] > 1:
+            return [_from_scores(side, classes, lists)]
+        table = Table(pd.DataFrame({column: lists[:, 0]}))
     title = Title.of(column, side.name)
-    if (lists := _lists_in(table, column)) is not None and lists.shape[1] > 1:
-        return [_from_scores(side, classes, lists)]
-    numbers = numbers_in(table, column) if lists is None else lists[:, 0]
-    places, labels = table.distinct(column) if lists is None else (np.arange(len(table)), lists[:, 0].tolist())
+    count = len(classes or side.values)
+    places, labels = table.distinct(column)
     written = _from_labels(side, labels, places)
-    kinds = [kind] if kind else []
-    if not kind:
-        positions = None if side.edges else _class_numbers(labels, places, len(classes or side.values))
-        own_labels = mostly_levels(written, side) and not side.edges
-        counted = classes or title.says(POSITIONS) or (not own_labels and side.concept.categorical)
-        if positions is not None and (counted or (numbers is None and not own_labels)):
-            return [_from_positions(side, classes, positions)]
-        if numbers is None or np.isnan(numbers).all():
-            return [written]
-        fractions = places[np.isfinite(numbers) & (numbers != numbers.round())]
-        if len(fractions) and np.mean(written.levels[np.isin(places, fractions)] < len(side)) <= 0.5:
-            kinds = _kinds_of_fractions(side, title, numbers, len(classes or side.values) == 2)
-        elif side.concept.categorical or (own_labels and not has_fractions(numbers)):
-            return [replace(written, numbers=positions)]
-        else:
-            return [replace(_from_amounts(side, numbers), numbers=positions)]
-    if kinds == ["label"]:
-        return [written]
-    if numbers is None or (kinds == ["number"] and any(isinstance(value, str) for value in side.values)):
-        raise InputError(f"{table.source}: {column!r} can't be read as a {kind} of {side.name!r}. Leave :{kind} out.")
-    return [
-        _from_amounts(side, numbers) if own == "number" else _from_one_score(side, classes, numbers, own)
-        for own in kinds
-    ]
+    numbers = numbers_in(table, column, strict=2 * len(written.strangers) > len(labels))
+    if kind:
+        return [_as_kind(kind, written, numbers, side, classes)]
+    positions = None if side.edges else _class_numbers(labels, places, count)
+    no_labels = not mostly_levels(written, side) and (side.concept.categorical or numbers is None)
+    if positions is not None and (classes or title.says(POSITIONS) or no_labels):
+        return [_from_positions(side, classes, positions)]
+    if numbers is not None and _are_scores(numbers, written, side):
+        kinds = _kinds_of_fractions(side, title, numbers, two_classes=count == 2)
+        return [_as_kind(own, written, numbers, side, classes) for own in kinds]
+    return [_of_labels(written, side, positions, numbers if labels else None)]
 
 
 def column_readings(
