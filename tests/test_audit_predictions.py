@@ -198,7 +198,7 @@ def test_a_model_that_is_always_right_gets_full_marks(classes, columns):
 def test_of_several_readings_the_user_picks_one(classes, columns, column, accuracy):
     with pytest.raises(cg.InputError, match="predicted"):
         audited(classes, columns)
-    said = {"classes": classes} if column == "est" else {}
+    said = {"classes": classes} if column in ("est", "out") else {}
     assert audited(classes, columns, predicted={"type": column}, **said) == {"type": accuracy}
 
 

@@ -93,7 +93,7 @@ def _pairs(columns: Mapping[str, list[Any]], other: Rows, chosen: bool) -> list[
     for title, names in other.names.items():
         firsts = _firsts(names) if other.may_repeat else None
         kept = np.arange(len(names)) if firsts is None else np.unique(firsts)
-        index = NameIndex(names[row] for row in kept)
+        index = NameIndex(names[row] for row in kept.tolist())
         counts = is_counter(names)
         for column, cells in columns.items():
             same = _same_title(column, title)

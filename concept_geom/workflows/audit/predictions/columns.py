@@ -69,7 +69,7 @@ def numbers_in(table: Table, title: str, strict: bool = False) -> np.ndarray | N
     "A column's numbers, with NaN for an empty cell; None if it holds anything else. `strict` refuses a few words."
     if pd.api.types.is_float_dtype(column := table.frame[title]):
         return column.to_numpy(float, na_value=np.nan)
-    if any(np.ndim(cell) or isinstance(cell, dict) for cell in column.dropna().head()):
+    if any(np.ndim(cell) or isinstance(cell, dict) for cell in column.to_numpy()[:20]):
         return None
     if table.separator in (",", "\t") and not table.decimal:
         with suppress(ValueError):  # plain numbers, and the -inf of a log-probability
@@ -124,13 +124,12 @@ def _class_titles(numbers: dict[str, np.ndarray], known: list[str], framed: bool
     return [title for title, own in numbers.items() if title in known or has_fractions(own) or not fractional]
 
 # %% ../../../../nbs/api/workflows/audit/predictions/columns.ipynb #07ca137b
-def _family(table: Table, side: Levels, frame: str, classes: dict[str, str]) -> Family | None:
-    index = level_index(side)
+def _family(table: Table, index: Concept, frame: str, classes: dict[str, str]) -> Family | None:
     known = [title for title, label in classes.items() if index.index(label) >= 0]
     numbered = [title for title, label in classes.items() if label.isdecimal()]
     if len(numbered) > max(1, len(known)) and sorted(int(classes[t]) for t in numbered) == list(range(len(numbered))):
         known = numbered
-    if len(known) < (1 if len(side) == 2 and frame != "*" else 2):
+    if len(known) < (1 if len(index.classes) == 2 and frame != "*" else 2):
         return None
     titles = [title for title, label in classes.items() if title in known or _KNOWN.isdisjoint(_words(label))]
     numbers = {title: own for title in titles if (own := numbers_in(table, title, title in known)) is not None}
@@ -146,7 +145,8 @@ def families(table: Table, side: Levels, titles: Iterable[str]) -> list[Family]:
     for title in titles:
         for frame, label in _cuts(title):
             frames.setdefault(frame, {})[title] = label
-    fitting = filter(None, (_family(table, side, frame, classes) for frame, classes in frames.items()))
+    index = level_index(side)
+    fitting = filter(None, (_family(table, index, frame, classes) for frame, classes in frames.items()))
     found: list[Family] = []
     for family in sorted(fitting, key=lambda own: (-len(own.classes), len(own.frame))):
         if not any(family.classes.keys() & other.classes.keys() for other in found):
