@@ -70,7 +70,7 @@ class RepairHead(nn.Module):
         head.sums = RowSums.of(rows, rule.sizes, rule.families)
         sample = rows[even_sample(rows.levels, rule.sizes)]
         answers, tops = head.answers(sample.x)
-        head.explained = ridge(torch.cat(answers, 1), head.sums.centers(sample.levels))
+        head.explained.copy_(ridge(torch.cat(answers, 1), head.sums.centers(sample.levels)))
         head.usual = torch.stack([tops.mean(0).clamp(min=torch.finfo().eps), head.rest(sample.x, answers)[1].mean(0)])
         return head
 
