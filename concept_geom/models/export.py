@@ -26,6 +26,7 @@ from ..errors import InputError
 from ..files import refuse_existing, write_json
 from ..geometry.decoders import Decoder
 from .branch import joint_space
+from .encoders.encoder import Encoder
 from .storage import ModelParts
 
 # %% ../../nbs/api/models/export.ipynb #41895c25
@@ -36,6 +37,9 @@ class _Deployed(nn.Module):
         super().__init__()
         space = joint_space(parts.branches, parts.decoders)
         self.branches, self.decoders = nn.ModuleList(copy.deepcopy(parts.branches)).cpu(), list(parts.decoders.values())
+        for encoder in (part for part in self.branches.modules() if isinstance(part, Encoder)):
+            if "dtype" in encoder.recipe:
+                encoder.set_type("float32")  # onnxruntime has few kernels for other types
         self.register_buffer("mean", space.mean.float())
         self.readouts = nn.ModuleList(_readout(d, space.axes[d.concept.name]) for d in self.decoders)
 

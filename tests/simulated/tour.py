@@ -293,10 +293,7 @@ def test_a_model_grows_and_is_exported(gpu, command, model, table):
     grown = repaired.extend(cg.read(labels[~old.numpy()], ["color", "side"], embeddings=vectors[~old]))
     assert on(gpu, grown) and (grown.predict(vectors).color == labels.color).mean() > 0.9
     if gpu.index == 0:  # an export is slow, and happens on the CPU
-        small = cg.ConceptModel.from_parts(
-            nn.Identity(), cg.OrthogonalPooling(6, {"color": 2}).to(gpu), cg.read(labels, "color", embeddings=vectors)
-        )
-        assert small.export("model.onnx")
+        assert model.export("model.onnx")["outputs"] == ["features", "color", "length", "turn"]
     else:
         cg.fit(cg.read(labels, "color", embeddings=vectors), device=gpu, **QUICK).save("run")
         command("export", "run", "--out", "run.onnx")
