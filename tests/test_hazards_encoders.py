@@ -184,6 +184,7 @@ def test_hugging_face_tokens_are_split_as_the_model_splits_them(name, config, cl
         ("test_vit", dict(reg_tokens=3), True, 4),
         ("test_vit", dict(reg_tokens=2, class_token=False, global_pool="avg"), False, 2),
         ("test_vit", dict(class_token=False, global_pool="map"), False, 0),
+        ("vit_relpos_small_patch16_224", dict(embed_dim=12), False, 0),
         ("deit_tiny_distilled_patch16_224", dict(embed_dim=12), True, 2),
     ],
 )

@@ -32,7 +32,8 @@ def pooled(state: Tensor, layout: str, before: int = 1, after: int = 0) -> list[
 
 # %% ../../../nbs/api/models/encoders/depths.ipynb #8dcf0c96
 def _timm_states(network: Any, x: Tensor, indices: list[int] | None) -> tuple[Tensor, list[Tensor]]:
-    apart = "return_prefix_tokens" in inspect.signature(network.forward_intermediates).parameters
+    takes = inspect.signature(network.forward_intermediates).parameters
+    apart = "return_prefix_tokens" in takes and getattr(network, "num_prefix_tokens", 0) > 0
     last, found = network.forward_intermediates(x, indices=indices, **{"return_prefix_tokens": True} if apart else {})
     states = [each if isinstance(each, Tensor) else torch.cat([each[1], each[0].flatten(2).mT], 1) for each in found]
     return network.forward_head(last), states
