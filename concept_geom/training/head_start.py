@@ -15,8 +15,8 @@ from ..data.inputs.base import Reader
 from ..data.sampling import class_sample
 from ..geometry.decoders import affordable_rows, fit_logistic
 from ..geometry.pooling import OrthogonalPooling
-from ..models.encoders.networks import Head
 from ..models.decoders import Labels
+from ..models.encoders.networks import Head
 
 # %% ../../nbs/api/training/head_start.ipynb #6357e44c
 _PENALTIES = (1.0, 100.0)
