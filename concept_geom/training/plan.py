@@ -19,7 +19,7 @@ from torch import nn
 
 from ..concepts import Concept
 from ..data.augment import DEFAULT_AUGMENT, Step, parse_transforms
-from ..data.copies import THUMBNAIL_RATIO, exact_copies, find_copies, thumbnails
+from ..data.copies import STRICT_RATIO, exact_copies, find_copies, thumbnails
 from ..data.dataset import ConceptData
 from ..data.holdout import final_split
 from ..data.inputs.adapters import Items
@@ -293,7 +293,7 @@ def _near_copies(data: ConceptData, plan: Plan, is_new: bool) -> np.ndarray:
         return find_copies(data, cached_features(encoder.to(plan.device), encoder.preprocessing, inputs))
     if inputs.kind == "images":
         small = thumbnails(inputs.reader(encoder.preprocessing, keep=True), len(inputs))
-        return find_copies(data, small, ratio=THUMBNAIL_RATIO)
+        return find_copies(data, small, ratio=STRICT_RATIO)
     return exact_copies(data)
 
 # %% ../../nbs/api/training/plan.ipynb #e19e9b78
