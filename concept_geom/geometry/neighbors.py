@@ -134,7 +134,8 @@ def _beyond_chance(found: _Pairs) -> np.ndarray:
 # %% ../../nbs/api/geometry/neighbors.ipynb #998ae35a
 def linked(pairs: np.ndarray, count: int) -> np.ndarray:
     "A number for each of `count` rows, shared by those that a chain of `pairs`, of shape (2, n), connects."
-    links = coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), (count, count))
+    ends = tuple(pairs.astype(np.int32))  # SciPy 1.11 gives nonsense for 64-bit indices, and raises nothing
+    links = coo_array((np.ones(pairs.shape[1], bool), ends), (count, count))
     return connected_components(links, directed=False)[1]
 
 # %% ../../nbs/api/geometry/neighbors.ipynb #3ff10380
