@@ -27,9 +27,8 @@ def test_a_re_sorted_table_is_scored_on_the_same_rows(cli, trained_run, own_phot
     before, after = (
         cli("evaluate", trained_run, own_photos / name, "--json").json for name in ("labels.csv", "sorted.csv")
     )
-    assert after["rows"] == 36 and after["concepts"]["scale"]["mae"] == pytest.approx(
-        before["concepts"]["scale"]["mae"]
-    )
+    assert after["rows"] == (pd.read_csv(trained_run / "split.csv").split == "test").sum() > 20
+    assert after["concepts"]["scale"]["mae"] == pytest.approx(before["concepts"]["scale"]["mae"])
 
 
 def test_a_moved_run_predicts_the_same_from_a_table_a_folder_and_files(cli, trained_run, photos, tmp_path, monkeypatch):

@@ -118,19 +118,29 @@ FEATURE_RATIO = 0.55  # finds most flipped, cropped and turned copies, and few o
 STRICT_RATIO = 0.15  # finds those that were only resized, or saved again
 
 
-def find_copies(
-    data: ConceptData, features: Vectors, width: int | None = None, ratio: float = FEATURE_RATIO
-) -> np.ndarray:
-    "A number for each row, which its exact and near copies share."
+def _near_copies(data: ConceptData, features: Vectors, width: int | None, ratio: float) -> np.ndarray:
     exact = exact_copies(data)
     firsts = np.unique(exact, return_index=True)[1]
     points = _sketch([features.subset(firsts)], width)
     longest = _within_cells(data, features, width)
-    sets = twins(points, ratio, longest)
     numbers = data.codes[firsts][:, [not concept.categorical for concept in data.concepts.values()]]
-    if ratio > STRICT_RATIO and _are_neighbors(numbers, sets):
-        sets = twins(points, STRICT_RATIO, longest)
-    return sets[exact]
+    for bound in dict.fromkeys([ratio, STRICT_RATIO]):
+        if not _are_neighbors(numbers, sets := twins(points, bound, longest)):
+            return sets[exact]
+    return exact
+
+# %% ../../nbs/api/data/copies.ipynb #4b57568f
+def find_copies(
+    data: ConceptData, features: Vectors, width: int | None = None, ratio: float = FEATURE_RATIO
+) -> np.ndarray:
+    "A number for each row, which its exact and near copies share."
+    sets = _near_copies(data, features, width, ratio)
+    if data.given_split is None or sets.max() + 1 == len(sets):
+        return sets
+    others = np.flatnonzero(~np.isin(sets, sets[data.given_split == "test"]))
+    if 0 < len(others) < len(data):
+        sets[others] = len(sets) + _near_copies(data.subset(others), features.subset(others), width, ratio)
+    return pd.factorize(sets)[0]
 
 # %% ../../nbs/api/data/copies.ipynb #55353f97
 _THUMBNAIL_SIDE = 12

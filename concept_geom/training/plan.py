@@ -309,7 +309,7 @@ def make_plan(
     check_settings(settings, list(data.concepts)).refuse()
     known = exact_copies(data) if copies is None else copies
     plan = _planned(data, settings, encoder, known)
-    if copies is None and (near := _near_copies(data, plan, encoder is None)).max() < known.max():
+    if copies is None and (near := _near_copies(data, plan, encoder is None)).max() < known.max():  # fewer pictures
         plan = _planned(data, settings, plan.encoder, near)
     for note in plan.notes:
         warn(note)
