@@ -102,7 +102,7 @@ def with_earlier_split(data: ConceptData, seed: int, given: np.ndarray | None = 
     if data.groups is not None:
         units = data.groups
     elif given is None and isinstance(inputs, Images) and inputs.names:
-        units = np.array([str(inputs.source(row)) for row in units])
+        units = np.array([str(inputs.source(row)) for row in range(len(data))])
     elif given is None and isinstance(inputs, Vectors) and files.max() + 1 < len(data):
         units = inputs.rows
     split = split_by_position(data.given_split if given is None else given, units, data.classes, seed)
