@@ -227,7 +227,7 @@ def _mismatches(settings: Settings, data: ConceptData) -> list[str]:
         )
     return problems
 
-# %% ../../nbs/api/training/plan.ipynb #c1eda21b
+# %% ../../nbs/api/training/plan.ipynb #b47aef92
 _MOST_ROUNDING = 1e-3  # of a label's range
 
 
@@ -243,7 +243,7 @@ def _check_labels_fit(labels: Labels, device: torch.device) -> None:
                 f"Subtract {np.nanmin(values):.0f} from them, or use --device cpu."
             )
 
-
+# %% ../../nbs/api/training/plan.ipynb #c1eda21b
 def _planned(data: ConceptData, settings: Settings, encoder: Encoder | None, copies: np.ndarray) -> Plan:
     method = method_of(settings)
     frozen = settings.freeze or data.inputs.kind == "vectors"

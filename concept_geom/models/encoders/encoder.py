@@ -120,12 +120,12 @@ class Encoder(nn.Module):
         self._lay_out()
         return self
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+    def _load_from_state_dict(self, state_dict: Any, prefix: Any, *args: Any, **kwargs: Any) -> None:
         "`torch.compile` lengthens the weights' names, and a module may be compiled on either side of a save."
         own = {key.replace("_orig_mod.", ""): key for key in self.state_dict(prefix=prefix)}
-        for key in list(state):
-            state[own.get(key.replace("_orig_mod.", ""), key)] = state.pop(key)
-        super()._load_from_state_dict(state, prefix, *args, **kwargs)
+        for key in list(state_dict):
+            state_dict[own.get(key.replace("_orig_mod.", ""), key)] = state_dict.pop(key)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.features_from(self.network(self.prepared(x)))
