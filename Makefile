@@ -3,20 +3,26 @@ VENV ?= .venv
 FLOORS ?= .venv-floors
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test test-package test-notebooks lint generated tutorials docs bench floors install
+.PHONY: demo quick test test-package test-notebooks lint generated tutorials docs bench floors install
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/concept-geom demo
 
 test: test-package test-notebooks
 
-# One thread each suits tests that run side by side.
+# One thread each suits tests that run side by side. glibc keeps freed memory, as it does under the command.
+TESTING = OMP_NUM_THREADS=1 PYTHONPATH="$(CURDIR)/scripts/startup" MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=1073741824
+
+quick: $(VENV)/.installed-dev
+	$(TESTING) $(VENV)/bin/pytest -q --numprocesses 2 --dist worksteal --quick
+
 test-package: $(VENV)/.installed-dev
-	OMP_NUM_THREADS=1 $(VENV)/bin/pytest -q --numprocesses 2 --dist worksteal
+	$(TESTING) $(VENV)/bin/pytest -q --numprocesses 2 --dist worksteal
 
 test-notebooks: $(VENV)/.installed-dev
 	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
-	CONCEPT_GEOM_CACHE=$$cache QUICK_TUTORIALS=1 MPLBACKEND=Agg OMP_NUM_THREADS=1 $(VENV)/bin/nbdev-test --n-workers 2
+	CONCEPT_GEOM_CACHE=$$cache QUICK_TUTORIALS=1 MPLBACKEND=Agg $(TESTING) \
+		$(VENV)/bin/python scripts/preload.py nbdev-test --n-workers 2
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check

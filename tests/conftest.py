@@ -17,6 +17,18 @@ from concept_geom.cli.app import main
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+# These run on any system, with no extra, no browser and no second process.
+QUICK = ["cli", "audit_predictions", "hazards_faults", "images", "losses", "outputs"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Only the quick tests, which run on any system.")
+
+
+def pytest_ignore_collect(collection_path, config):
+    is_other = collection_path.match("test_*.py") and collection_path.stem.removeprefix("test_") not in QUICK
+    return True if config.getoption("quick") and is_other else None
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache():
