@@ -2,6 +2,7 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -124,4 +125,7 @@ def test_a_single_file_never_replaces_an_input(cli, photos):
         ["export", "run", "--out", "run/model.safetensors"],
     ):
         assert_refused(cli, "is an input", *command, "--overwrite")
+    if find_spec("onnxscript"):
+        Path("m.onnx.json").write_text("My notes")
+        assert_refused(cli, "isn't ours", "export", "run", "--out", "m.onnx", "--overwrite")
     assert cli("embed", "run", "--embeddings", "shards", "--out", "e.npy", "--overwrite").code == 0

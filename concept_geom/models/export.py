@@ -23,7 +23,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..files import refuse_existing, write_json
+from ..files import refuse_existing, refuse_foreign, write_json
 from ..geometry.decoders import Decoder
 from .branch import joint_space
 from .encoders.encoder import Encoder
@@ -79,6 +79,7 @@ def export_onnx(parts: ModelParts, path: Path, overwrite: bool = False) -> dict[
     encoder = parts.branches[0].encoder
     apart = sum(tensor.nbytes for tensor in deployed.state_dict().values()) > LARGEST_FILE
     refuse_existing([path, sidecar, *[weights] * apart], overwrite)
+    refuse_foreign([sidecar] if sidecar.exists() else [weights] * apart)  # which the user hasn't named
     outputs = [name + "_" * (name in ("input", "features")) for name in parts.decoders]
     with _staging(path) as folder:
         _traced(deployed, encoder.example(2).cpu(), ["features", *outputs]).save(
