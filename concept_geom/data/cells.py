@@ -7,9 +7,10 @@ __all__ = ['ROUNDS', 'DENSE', 'DENSE_ROUNDS', 'ENOUGH_ROWS', 'ENOUGH_SHARE', 'MO
            'Levels', 'check_grid', 'cell_numbers', 'listed_cells', 'among']
 
 # %% ../../nbs/api/data/cells.ipynb #200f8462
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -37,60 +38,70 @@ ROUNDS = 4  # each sees three quarters of the cells, which is near what the user
 DENSE, DENSE_ROUNDS = 24, 2  # with so many cells to a level, half of them teach as much as three quarters
 
 
-def _turns(cells: np.ndarray, sizes: Sequence[int], random: np.random.Generator) -> tuple[np.ndarray, int]:
-    "The first round in which each cell may be hidden, and the number of rounds that is planned."
+def _usual_rounds(cells: np.ndarray) -> int:
     dense = all(np.median(np.bincount(levels)[levels]) >= DENSE for levels in cells.T)
-    planned = DENSE_ROUNDS if dense else ROUNDS
+    return DENSE_ROUNDS if dense else ROUNDS
+
+
+def _queue(cells: np.ndarray, sizes: Sequence[int], rounds: int, random: np.random.Generator) -> np.ndarray:
+    "The order in which the cells get their turn."
     shuffled = [random.permutation(size)[levels] for size, levels in zip(sizes, cells.T)]
-    return np.sum(shuffled, 0) % planned, planned
+    return np.lexsort([random.random(len(cells)), np.sum(shuffled, 0) % rounds])
 
 # %% ../../nbs/api/data/cells.ipynb #f4b1ae7f
-def _joining(cells: np.ndarray, cost: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
-    "A mask of the cheapest cells that join the levels as all the cells do."
-    first, second = cells.T.astype(np.int32)
-    graph = coo_array((cost, (first, second + sizes[0])), (sum(sizes), sum(sizes)))
-    tree = minimum_spanning_tree(graph.tocsr())
-    lower, upper = np.sort(tree.nonzero(), axis=0).astype(np.int64)
-    in_tree = lower * sizes[1] + upper - sizes[0]  # as positions in the flattened grid
-    return np.isin(cells[:, 0] * sizes[1] + cells[:, 1], in_tree)
+def _joining(points: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    "A mask of the cheapest cells that join the points as all the cells do. Each has a positive cost of its own."
+    count = points.max() + 1
+    cheap_first = np.argsort(cost)
+    lines = points[cheap_first, :1] * count + points[cheap_first, 1:]
+    distinct, firsts = np.unique(lines, return_index=True)  # of equal lines, the cheapest
+    ends = np.array(np.divmod(distinct, count), np.int32)
+    graph = coo_array((cost[cheap_first[firsts // lines.shape[1]]], ends), (count, count))
+    return np.isin(cost, minimum_spanning_tree(graph.tocsr()).data)
 
 # %% ../../nbs/api/data/cells.ipynb #71dcbdb5
-def _affordable(candidates: np.ndarray, ends: np.ndarray, counts: np.ndarray, spare_rows: np.ndarray) -> np.ndarray:
-    "A mask of the candidates that are hidden, in their order, while both their levels have rows to spare."
-    hidden, spare = np.zeros(len(ends), bool), spare_rows.copy()
-    for cell in candidates:
-        first, second = ends[cell]
-        if counts[cell] <= min(spare[first], spare[second]):
-            hidden[cell] = True
-            spare[first] -= counts[cell]
-            spare[second] -= counts[cell]
-    return hidden
+def _affordable(
+    candidates: np.ndarray, points: np.ndarray, counts: np.ndarray, spare_rows: np.ndarray
+) -> Iterator[int]:
+    "The candidates in their order, but for those whose levels have run out of rows to spare."
+    spare = spare_rows.tolist()
+    for cell in candidates.tolist():
+        own = points[cell].tolist()
+        if all(counts[cell] <= spare[point] for point in own):
+            for point in own:
+                spare[point] -= counts[cell]
+            yield cell
 
 # %% ../../nbs/api/data/cells.ipynb #50fcdc99
 ENOUGH_ROWS = 15  # of a level, to learn it from; with fewer, a score would show the lack of rows, not of cells
 ENOUGH_SHARE = 1 / 3  # for a level that is rare anyway; under a half, so that either of two like cells can go
 
 
-def hidden_in_turn(cells: np.ndarray, counts: np.ndarray, sizes: Sequence[int], seed: Any) -> list[np.ndarray]:
-    "For each round, a mask of the cells to hide. `cells` are distinct pairs of levels, and `counts` their rows."
-    random = np.random.default_rng(seed)
-    ends = cells + [0, sizes[0]]  # the second concept's levels are numbered after the first's
-    rows = np.bincount(ends.ravel(), counts.repeat(2), sum(sizes))
+def hidden_in_turn(
+    cells: np.ndarray,  # distinct, (cells, concepts)
+    counts: np.ndarray,  # their rows
+    sizes: Sequence[int],  # each concept's number of levels
+    seed: Any,
+    planned: int | None = None,  # rounds; there are more if cells had to wait
+) -> list[np.ndarray]:
+    "For each round, a mask of the cells to hide."
+    if len(sizes) < 2 or not len(cells):
+        return []
+    points = cells + np.cumsum([0, *sizes[:-1]])  # all concepts' levels, numbered in one run
+    rows = np.bincount(points.ravel(), counts.repeat(len(sizes)), sum(sizes))
     spare_rows = rows - np.minimum(ENOUGH_ROWS, ENOUGH_SHARE * rows)
-    waiting = (counts[:, None] <= spare_rows[ends]).all(1)
-    turn, planned = _turns(cells, sizes, random)
-    rounds = []
-    for number in count():
-        if not waiting.any():
+    waiting = (counts[:, None] <= spare_rows[points]).all(1)
+    planned = planned or _usual_rounds(cells)
+    queue = _queue(cells, sizes, planned, np.random.default_rng(seed))
+    rounds: list[np.ndarray] = []
+    while waiting.any():
+        free = waiting & ~_joining(points, (1 + waiting) * len(cells) - np.argsort(queue))
+        fair_share = math.ceil(waiting.sum() / max(planned - len(rounds), 1))
+        hidden = list(islice(_affordable(queue[free[queue]], points, counts, spare_rows), fair_share))
+        if not hidden:
             break
-        due = waiting & (turn <= number)
-        free = due & ~_joining(cells, 1 + due + random.random(len(cells)), sizes)
-        hidden = _affordable(random.permutation(np.flatnonzero(free)), ends, counts, spare_rows)
-        if hidden.any():
-            rounds.append(hidden)
-            waiting &= ~hidden
-        elif number >= planned - 1:  # whatever still waits is the only link between two groups of levels
-            break
+        rounds.append(np.isin(np.arange(len(cells)), hidden))
+        waiting[hidden] = False
     return rounds
 
 # %% ../../nbs/api/data/cells.ipynb #87c80606

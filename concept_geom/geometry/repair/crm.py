@@ -42,10 +42,16 @@ def _joint(energies: Tensor, log_table: Tensor) -> Joint:
     return Joint(energies.double().split(list(log_table.shape), 1), log_table)
 
 # %% ../../../nbs/api/geometry/repair/crm.ipynb #308875a4
-def _row_losses(energies: Tensor, levels: Tensor, mass: Tensor, offsets: Tensor) -> Tensor:
-    first_columns = torch.tensor([0, *mass.shape[:-1]]).cumsum(0)  # of each concept, among the energies
-    true_logits = energies.gather(1, levels + first_columns).sum(1) + offsets[tuple(levels.T)]
-    return _joint(energies, mass.log() + offsets).log_partition - true_logits
+def _loss_and_slopes(
+    energies: Tensor, levels: Tensor, weights: Tensor, log_table: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    "Of some rows: the loss but for the true cells' offsets, its gradient by the energies, and each cell's reach."
+    joint = _joint(energies, log_table)
+    first_columns = torch.tensor([0, *log_table.shape[:-1]]).cumsum(0)  # of each concept, among the energies
+    observed = torch.zeros_like(energies).scatter_(1, levels + first_columns, 1)
+    losses = joint.log_partition - (energies * observed).sum(1)
+    slopes = (torch.cat(joint.marginals(), 1).to(energies.dtype) - observed) * weights[:, None]
+    return losses @ weights.double(), slopes, joint.reach(weights.double())
 
 # %% ../../../nbs/api/geometry/repair/crm.ipynb #38952579
 PENALTY = 0.045  # on ‖W‖², for features of unit length; a third or three times this scores alike
@@ -53,19 +59,25 @@ PENALTY = 0.045  # on ‖W‖², for features of unit length; a third or three t
 
 def _train(chunks: list[tuple[Tensor, Tensor, Tensor]], mass: Tensor, emphasis: Tensor) -> tuple[Tensor, Tensor]:
     "The vectors, with their emphasis built in, and log T."
-    vectors = torch.zeros_like(emphasis, requires_grad=True)
-    offsets = torch.zeros(*mass.shape, requires_grad=True)
+    vectors = torch.zeros_like(emphasis)
+    offsets = emphasis.new_zeros(mass.shape)
 
     def loss() -> float:
-        vectors.grad = offsets.grad = None
-        total = _backward(PENALTY * vectors.square().sum() / mass.sum())
+        log_table = mass.log() + offsets
+        total = PENALTY * vectors.square().sum() - (mass * offsets).sum()
+        by_vectors = 2 * PENALTY * vectors
+        by_offsets = -mass
         for rows, levels, weights in chunks:
-            losses = _row_losses(rows @ (vectors * emphasis), levels, mass, offsets)
-            total += _backward((losses * weights).sum() / mass.sum())
-        return total
+            own, slopes, reach = _loss_and_slopes(rows @ (vectors * emphasis), levels, weights, log_table)
+            total += own
+            by_vectors += (slopes.T @ rows).T * emphasis
+            by_offsets += log_table.exp() * reach
+        vectors.grad = by_vectors / mass.sum().item()
+        offsets.grad = (by_offsets / mass.sum()).to(offsets.dtype)
+        return (total / mass.sum()).item()
 
     _minimize(loss, [vectors, offsets])
-    return vectors.detach() * emphasis, mass.log() + offsets.detach()
+    return vectors * emphasis, mass.log() + offsets
 
 # %% ../../../nbs/api/geometry/repair/crm.ipynb #c9cd22e6
 _STEPS = 50  # the answers stop changing long before the loss does
@@ -76,9 +88,3 @@ def _minimize(loss: Callable[[], float], parameters: list[Tensor]) -> None:
         parameters, max_iter=_STEPS, history_size=8, tolerance_change=1e-6, line_search_fn="strong_wolfe"
     )
     optimizer.step(loss)
-
-# %% ../../../nbs/api/geometry/repair/crm.ipynb #91dc7b44
-def _backward(term: Tensor) -> float:
-    "Add a term's gradient, and give its value."
-    term.backward()
-    return term.item()
