@@ -164,6 +164,14 @@ class Levels:
         nearest = np.searchsorted((values[1:] + values[:-1]) / 2, codes)
         return np.where(known & np.isclose(values[nearest], codes, rtol=1e-6, atol=1e-11), nearest, -1)
 
+    def nearest(self, numbers: np.ndarray) -> np.ndarray:
+        "The bin of each number, or its nearest level."
+        if self.edges:
+            return self.index(self.concept, numbers)
+        gaps = numbers[:, None] - np.array(self.values, float)
+        period = self.concept.period
+        return np.abs((gaps + period / 2) % period - period / 2 if period else gaps).argmin(1)
+
 # %% ../../nbs/api/data/cells.ipynb #8a51ae21
 def check_grid(levels: Sequence[Levels]) -> None:
     "Refuse concepts that make no grid, or a vast one."

@@ -20,14 +20,14 @@ from ...processes import in_threads
 TAIL = 0.025  # on each side of a 95% interval
 
 
-def _uncertainty(values: np.ndarray, weights: np.ndarray, units: np.ndarray) -> tuple[float, float]:
+def _uncertainty(values: np.ndarray, weights: np.ndarray, units: np.ndarray, tail: float = TAIL) -> tuple[float, float]:
     "The variance of a weighted mean, and how many standard errors an interval from so many units must reach."
     count = int(np.count_nonzero(np.bincount(units)))
     if count < 2:
-        return 0.0, float(special.ndtri(1 - TAIL))
+        return 0.0, float(special.ndtri(1 - tail))
     totals = np.bincount(units, weights * (values - weights @ values))
     variance = float(totals @ totals) * count / (count - 1)
-    return variance, float(special.stdtrit(count - 1, 1 - TAIL))
+    return variance, float(special.stdtrit(count - 1, 1 - tail))
 
 # %% ../../../nbs/api/geometry/unseen/intervals.ipynb #8f371873
 def _wilson(share: float, worth: float, reach: float) -> list[float]:
@@ -39,25 +39,34 @@ def _wilson(share: float, worth: float, reach: float) -> list[float]:
 DIGITS = 12  # beyond them is only rounding, which would leave a perfect score outside its own interval
 
 
+def _trials(right: np.ndarray, weights: np.ndarray, units: np.ndarray) -> tuple[float, int]:
+    "The number of units, which is less if they are unequal; and the number of mixed ones."
+    mixed = (np.bincount(units, right > 0) > 0) & (np.bincount(units, right < 1) > 0)
+    return 1 / np.square(np.bincount(units, weights)).sum(), int(mixed.sum())
+
+
 def accuracy_interval(right: np.ndarray, units: Sequence[np.ndarray], weights: np.ndarray | None = None) -> list[float]:
     "The 95% interval of the mean of `right`. Each of `units` numbers the rows' units; the first, the rows themselves."
     weights = np.full(len(right), 1 / len(right)) if weights is None else weights / weights.sum()
     share = float(np.clip(weights @ right, 0, 1))
-    distinct = 1 / np.square(np.bincount(units[0], weights)).sum()  # the number of rows, if all weigh alike
+    distinct = _trials(right, weights, units[0])[0]
     ends = [share]
     for unit in units:
         variance, reach = _uncertainty(right, weights, unit)
         worth = distinct if variance < np.finfo(float).eps else min(distinct, share * (1 - share) / variance)
-        ends += _wilson(share, worth, reach)
+        count, mixed = _trials(right, weights, unit)
+        ends += _wilson(share, worth, reach) + _wilson(share, count * (1 + mixed), special.ndtri(1 - TAIL))
     return np.round([min(ends), max(ends)], DIGITS).clip(0, 1).tolist()
 
 # %% ../../../nbs/api/geometry/unseen/intervals.ipynb #2ea77d93
-def mean_interval(values: np.ndarray, units: Sequence[np.ndarray]) -> list[float]:
-    "The 95% interval of the mean of `values`."
-    weights = np.full(len(values), 1 / len(values))
-    uncertainties = [_uncertainty(values, weights, unit) for unit in units]
+def mean_interval(
+    values: np.ndarray, units: Sequence[np.ndarray], weights: np.ndarray | None = None, tail: float = TAIL
+) -> list[float]:
+    "The 95% interval of the mean of `values`; or the one that misses with a chance of `tail` on each side."
+    weights = np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
+    uncertainties = [_uncertainty(values, weights, unit, tail) for unit in units]
     half = max(reach * math.sqrt(variance) for variance, reach in uncertainties)
-    return [float(values.mean() - half), float(values.mean() + half)]
+    return [float(weights @ values - half), float(weights @ values + half)]
 
 # %% ../../../nbs/api/geometry/unseen/intervals.ipynb #f9f251bf
 def best_case(hits: np.ndarray, rows: np.ndarray) -> np.ndarray:
