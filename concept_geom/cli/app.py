@@ -34,6 +34,7 @@ from ..progress import keeping_flags
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         given = self.make_parser(ctx).parse_args(list(args))[2]  # a parameter for each time that it occurs
+        ctx.meta["flags in order"] = [own.name for own in given]
         for own, count in Counter(given).items():
             if count > 1 and not (own.multiple or getattr(own, "is_flag", False)):
                 raise InputError(f"{own.opts[-1]} is given {count} times, but takes one value. Keep one.")

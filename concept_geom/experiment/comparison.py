@@ -7,7 +7,8 @@ __all__ = ['MOST_CELLS', 'right_by_row', 'CellChange', 'Change', 'change']
 
 # %% ../../nbs/api/experiment/comparison.ipynb #1e86e05f
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -61,6 +62,9 @@ class Change:
     difference: Score
     better: list[CellChange]
     worse: list[CellChange]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"difference": self.difference.value, "interval": self.difference.interval}
 
 
 def change(

@@ -82,11 +82,16 @@ def hidden_cells(
     return [np.isin(np.arange(len(counts)), have[hidden[places]]) for hidden in rounds]
 
 # %% ../../nbs/api/experiment/folds.ipynb #f72ae101
+_STRAY = 0.15  # of the rows in a typical row's cell
+
+
 def cell_folds(grid: Grid, mask: np.ndarray, seed: int) -> list[Fold]:
     "Up to four folds, which ask about the masked rows of hidden cells."
     wide = dealt(grid, mask & (packs(grid) < 0), seed)
+    counts = grid.count(mask) * grid.whole
+    counts[counts < _STRAY * np.median(counts[grid.places[mask]])] = 0
     folds = []
-    for number, cells in enumerate(hidden_cells(grid, grid.count(mask), seed, planned=FOLDS)[:FOLDS]):
+    for number, cells in enumerate(hidden_cells(grid, counts, seed, planned=FOLDS)[:FOLDS]):
         hidden = cells[grid.places]
         folds.append(fold_of(grid, mask & ~hidden & (wide != number), mask & hidden))
     return _usable(grid, folds)

@@ -15,25 +15,23 @@ import numpy as np
 import pandas as pd
 
 from ...concepts import label_key
+from ...data.copies import with_copies_together
 from ...data.dataset import ConceptData
 from ...data.grid import Grid
-from ...data.inputs.pixels import on_host
 from ...data.reading import read_labeled
 from ...data.sources import ReadOptions
-from ...errors import InputError, counted, listing, unknown
-from ...models.concept_model import ConceptModel
-from ...models.devices import default_float32
-from ...progress import say
+from ...errors import InputError, unknown
+from ...models.repaired import RepairHead
 from ...settings import Settings
-from .collecting import coverage_of
-from .dependence import dependence, describe_dependence, untestable
-from .features.comparing import compare, describe_comparison
-from .features.embedding import Question, audit_embedding, embedded
-from .features.scores import Findings, levels_of
-from .features.verdict import verdict
-from .origin import Origin, repair_call
-from .predictions.grading import Graded, describe_grade, grade, graded_rows
-from .predictions.reading import read_predictions
+from .changes import on_shared_rows
+from .conclusion import Evidence, conclude
+from .dependence import dependence
+from .features.embedding import Embedding, Question, audit_embeddings, embedded
+from .features.roles import fresh_rows, marked_test
+from .origin import Origin
+from .predictions.grading import Graded, graded_rows
+from .predictions.own_answers import own_answers
+from .predictions.reading import Predictions, read_predictions
 from .result import Audit
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #b8b05e59
@@ -53,6 +51,7 @@ class Request:
     precision: str | None = None
     predicted: Mapping[str, str] | None = None
     classes: Any = None
+    order: Sequence[str] = ()  # of the files and models, where the user has mixed them
 
     def __post_init__(self) -> None:
         if self.predictions is None and (self.predicted or self.classes is not None):
@@ -63,17 +62,29 @@ class Request:
         Settings.of(**checked, precision=self.precision or "auto")
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #3fc8cb45
+def _by_name(given: Sequence[Any], unnamed: str | None = None) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for own in given:
+        name = str(own) if isinstance(own, str | os.PathLike) else unnamed or type(own).__name__
+        name = "embeddings" if own is None else name
+        named[name if name not in named else f"{name} {len(named) + 1}"] = own
+    return named
+
+
 def encoder_names(encoders: Any) -> dict[str, Any]:
     "One encoder or several, by name. None stands for the embeddings that were given."
     if isinstance(encoders, Mapping):
         return {str(name): encoder for name, encoder in encoders.items()}
-    listed = encoders if isinstance(encoders, list | tuple) else [encoders]
-    named: dict[str, Any] = {}
-    for encoder in listed or [None]:
-        name = str(encoder) if isinstance(encoder, str | os.PathLike) else type(encoder).__name__
-        name = "embeddings" if encoder is None else name
-        named[name if name not in named else f"{name} {len(named) + 1}"] = encoder
-    return named
+    return _by_name((encoders if isinstance(encoders, list | tuple) else [encoders]) or [None])
+
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #9af9368b
+def _is_table(given: Any) -> bool:
+    return isinstance(given, os.PathLike | pd.DataFrame | Mapping) or (isinstance(given, str) and os.path.isfile(given))
+
+
+def _prediction_names(given: Any) -> dict[str, Any]:
+    several = isinstance(given, list | tuple) and len(given) and all(map(_is_table, given))
+    return {} if given is None else _by_name(given if several else [given], "predictions")
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #396ceeaf
 def _encoders(request: Request, data: ConceptData) -> dict[str, Any]:
@@ -92,138 +103,78 @@ def _target(name: str | None, grid: Grid) -> str | None:
         raise InputError(f"The target must be one of the concepts. {unknown('concept', name, grid.names)}")
     return found[0] if found else None
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #76a66631
-def _training_rows(data: ConceptData, grid: Grid, predictions: Graded | None) -> np.ndarray:
-    "A mask of the grid's rows."
-    if predictions:
-        return predictions.training
-    if data.given_split is not None and (training := data.given_split[grid.rows] != "test").any():
-        return training
-    return np.ones(len(grid.rows), bool)
-
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #8097f8d3
-def _scored(question: Question, encoders: dict[str, Any], request: Request, ranked: Any) -> dict[str, Findings]:
-    "Each encoder's findings. `ranked` lists the pairs of concepts, the most dependent first."
-    if encoders:
-        question.roles(question.whole)  # refuses a bad choice of cells
+def _embedded(question: Question, encoders: dict[str, Any], request: Request) -> tuple[Question, dict[str, Embedding]]:
+    "The question with its copies and its met rows, and each encoder's features."
+    if not encoders:
+        return question, {}
+    question.roles(question.whole)
     how = request.size, request.device, request.precision
     embeddings = {name: embedded(own, question.data, *how) for name, own in encoders.items()}
-    made_with = [own.met for own in embeddings.values() if own.met is not None]
-    met = np.any(made_with, axis=0) if made_with else None
-    findings = {}
-    for name, embedding in embeddings.items():
-        say(f"Auditing {name}")
-        findings[name] = audit_embedding(question, embedding, met, ranked)
-    return findings
+    plainest = min(embeddings.values(), key=lambda own: own.model is not None)
+    data = with_copies_together(question.data, plainest.vectors, plainest.blocks[0] if plainest.blocks else None)
+    grid = replace(question.whole, ids=data.ids[question.whole.rows])
+    return replace(
+        question, data=data, whole=grid, met=np.any([own.met for own in embeddings.values()], axis=0)
+    ), embeddings
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #dda6d11d
-def _graded(predictions: Graded, data: ConceptData) -> tuple[dict[str, Any], list[str], bool]:
-    "`predictions` in audit.json, its verdict, and whether the model has a weakness that `repair` is for."
-    answers, lines, weak = predictions.answers, [], False
-    graded = {answers.grid.names[k]: grade(answers, k, predictions.training, data.groups) for k in answers.concepts}
-    for name, own in graded.items():
-        lines += describe_grade(own, name)
-        took_shortcut = own["shortcut"] and own["shortcut"]["followed"]
-        worse_on_unseen = own["seen"] and own["unseen"] and own["unseen"]["interval"][1] < own["seen"]["interval"][0]
-        mostly_misled = own["shortcut"] and untestable(own["shortcut"]) and own["accuracy"] < 0.5
-        weak |= bool(took_shortcut or worse_on_unseen or mostly_misled)
-    return graded, lines, weak
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #5bc715e3
+def _is_repaired(embedding: Embedding) -> bool:
+    return bool(embedding.model and isinstance(embedding.model.parts.branches[0].head, RepairHead))
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #3c647801
-def _repair(request: Request, origin: Origin, data: ConceptData, encoder: Any) -> str:
-    saved = isinstance(encoder, str | os.PathLike) and os.path.exists(os.path.join(encoder, "model.json"))
-    trained = saved or isinstance(encoder, ConceptModel)
-    if encoder is None and data.inputs.kind == "rows":  # there is nothing to repair on yet
-        origin = replace(origin, options=replace(origin.options, embeddings="FEATURES.npy"))
-    choices = {"model" if trained else "encoder": encoder, "size": request.size, "target": request.target}
-    return repair_call(origin, data, **choices, precision=request.precision)
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #113dbc5b
-def _ending(command: str | None) -> list[str]:
-    return ["To get a model that makes the most of these rows, run:", command] if command else []
+def _graded(
+    question: Question, files: dict[str, Predictions], embeddings: dict[str, Embedding], order: Sequence[str]
+) -> dict[str, Graded]:
+    "The user's models in their order, on the rows that all answer and that none has met."
+    data = question.data
+    grid = question.whole
+    graded = {name: graded_rows(read, data, grid) for name, read in files.items()}
+    saved = {name: own for name, own in embeddings.items() if own.model}
+    for name, own in saved.items():
+        if own.model and question.met is not None and (len(files) + len(saved) > 1 or _is_repaired(own)):
+            fresh = fresh_rows(grid, data, question.met)
+            if found := own_answers(own.model, own.vectors, data, grid, fresh, question.graded(grid)):
+                graded[name] = found
+    shared = on_shared_rows({name: own.answers for name, own in graded.items()})
+    names = sorted(graded, key=lambda name: [*order, name].index(name))
+    return {name: replace(graded[name], answers=shared[name]) for name in names}
 
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #4c018d56
-def _judge(found: Findings, request: Request, command: str) -> list[str]:
-    "Adds the verdict to an embedding's result, and gives it without the command."
-    grades, lines = verdict(found.result, [request.target] if request.target else found.grid.names)
-    needed = command if {"fails", "holds partly"} & set(grades.values()) else None
-    found.result.update(grades=grades, command=needed, verdict=[*lines, *_ending(needed)])
-    return lines
-
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #97668fe6
-def _of_embeddings(report: Audit, request: Request, encoders: dict[str, Any]) -> tuple[list[str], str]:
-    "The verdict on the embeddings, and the name of the best."
-    lines, first = {}, next(iter(report.findings))
-    for name, found in report.findings.items():
-        command = _repair(request, report.origin, report.data, encoders[name])
-        lines[name] = _judge(found, request, command)
-    if len(lines) == 1:
-        return lines[first], first
-    concepts = [k for k, name in enumerate(report.grid.names) if request.target in (None, name)]
-    unseen = {name: own.unseen for name, own in report.findings.items()}
-    chose_cells = found.roles.how == "random"  # alike for all encoders
-    comparison = report.summary["comparison"] = compare(report.grid, unseen, concepts, report.data.groups, chose_cells)
-    headlines = [f"{name}: {own[0]}" for name, own in lines.items()]
-    return [*describe_comparison(comparison), *headlines], comparison["winner"] or first
-
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #4256f8cf
-def _data_notes(data: ConceptData, grid: Grid) -> list[str]:
-    notes = [f"{s.name!r} was cut into {len(s)} bins, each named by its median." for s in grid.levels if s.edges]
-    if left_out := len(data) - len(grid.rows):
-        notes.append(f"Left out {left_out:,} rows that lack a label or are marked unused.")
-    if data.skipped:
-        notes.append(f"Skipped {counted(len(data.skipped), 'row')} that couldn't be read: {listing(data.skipped, 20)}.")
-    return notes
-
-# %% ../../../nbs/api/workflows/audit/auditing.ipynb #c86e73cb
-def _conclusion(
-    report: Audit, request: Request, encoders: dict[str, Any], predictions: Graded | None, tied: dict[str, Any]
-) -> dict[str, Any]:
-    "`verdict`, `command` and `notes` in audit.json. `tied` describes the most dependent pair of concepts."
-    lines, notes = list[str](), _data_notes(report.data, report.grid)
-    weak, best, command = False, None, None
-    if predictions:
-        report.summary["predictions"], lines, weak = _graded(predictions, report.data)
-        lines.append(describe_dependence(tied))
-        notes = [*predictions.notes, *notes]
-    if report.findings:
-        on_features, best = _of_embeddings(report, request, encoders)
-        lines += on_features
-        if not predictions and tied["strength"] != "none":
-            lines.append(describe_dependence(tied))
-        command = report.findings[best].result["command"]
-        notes = [*report.findings[best].result["notes"], *notes]
-    if weak and not command:
-        predicted = list(report.summary["predictions"])
-        target = request.target or (predicted[0] if len(predicted) == 1 else None)
-        command = _repair(replace(request, target=target), report.origin, report.data, encoders[best] if best else None)
-    return {"verdict": [*lines, *_ending(command)], "command": command, "notes": notes}
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #76a66631
+def _training_rows(question: Question, models: dict[str, Graded], of_features: bool) -> np.ndarray | None:
+    if models and (own := list(models.values())[-1].training) is not None:
+        return own
+    training = ~marked_test(question.whole, question.data)
+    return training if of_features and training.any() else None
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #f3713579
-@default_float32()
 def run_audit(data: ConceptData, request: Request, origin: Origin) -> Audit:
     "Audit data that has been read."
     grid = Grid.of(data)
     encoders = _encoders(request, data)
-    request = replace(request, target=_target(request.target, grid))
-    question = Question(data, grid, request.seen_per_value, request.holdout, request.exclude, request.seed)
-    excluded = question.excluded(grid)
-    given = None
-    if request.predictions is not None:
-        table, id_column = origin.table(data), origin.options.id_column
-        said = request.target, id_column, request.predicted, request.classes
-        given = graded_rows(read_predictions(request.predictions, table, data, grid, *said), data, grid)
+    target = _target(request.target, grid)
+    question = Question(
+        data, grid, request.seen_per_value, request.holdout, request.exclude, request.seed, target=target
+    )
+    question.excluded(grid)  # refuses a bad list before the work
+    given = _prediction_names(request.predictions)
+    table = origin.table(data) if given else None
+    said = target, origin.options.id_column, request.predicted, request.classes
+    files = {name: read_predictions(own, table, data, grid, *said) for name, own in given.items() if table is not None}
 
-    training = _training_rows(data, grid, given)
-    pairs = dependence(grid, training)
-    findings = _scored(question, encoders, request, [pair["concepts"] for pair in pairs])
-
-    report = Audit(findings, data, grid, training, levels_of(grid), given.answers if given else None, origin)
-    conclusion = _conclusion(report, request, encoders, given, pairs[0])
-    if len(findings) != 1:
-        report.summary["coverage"] = coverage_of(grid, training, grid.count(training) > 0, excluded)
-    report.summary.update(dependence=pairs, **conclusion)
-    return report
+    question, embeddings = _embedded(question, encoders, request)
+    models = _graded(question, files, embeddings, request.order)
+    repaired = {name: models[name].answers for name, own in embeddings.items() if name in models and _is_repaired(own)}
+    training = _training_rows(question, models, len(embeddings) > len(repaired))
+    pairs = dependence(question.whole, np.ones(len(grid.rows), bool) if training is None else training)
+    findings, by_pair = (
+        audit_embeddings(question, embeddings, [pair["concepts"] for pair in pairs], repaired)
+        if embeddings
+        else ({}, {})
+    )
+    choices = {"size": request.size, "precision": request.precision}
+    known = [] if training is None else pairs
+    return conclude(Evidence(question, origin, choices, encoders, models, findings, by_pair, training, known))
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #6f865bf5
 def audit(
@@ -232,7 +183,7 @@ def audit(
     concepts: Sequence[str] | None = None,  # by default, every column
     *,
     encoder: Any = None,  # timm:NAME, hf:NAME, a folder, a module, a model or a RUN; a list or dict compares several
-    predictions: Any = None,  # a model's labels or probabilities: a table, its path, an array, or a dict of arrays
+    predictions: Any = None,  # a table, its path, an array, or a dict of arrays; a list of tables compares models
     predicted: Mapping[str, str] | None = None,  # by concept, the column of `predictions` that holds its answers
     classes: Any = None,  # the model's classes in order: a list or a file, or a dict of those by concept
     target: str | None = None,  # grade this concept alone
@@ -254,7 +205,7 @@ def audit(
         return run_audit(features, request, Origin())
     if labels is None:  # the first argument is the table, and may hold the features too
         features, labels = features if encoder is None and predictions is None else None, features
-    labels = pd.DataFrame(on_host(labels)) if isinstance(labels, Mapping) else labels
+    labels = pd.DataFrame(labels) if isinstance(labels, Mapping) else labels
     reading = ReadOptions.of(**{"embeddings" if encoder is None else "images": features, **options})
     only_labels = predictions is not None and encoder is None and reading.embeddings is None
     data = read_labeled(labels, concepts, reading, "labels" if only_labels else "audit")

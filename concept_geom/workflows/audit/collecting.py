@@ -89,5 +89,4 @@ def coverage_of(grid: Grid, training: np.ndarray, seen: np.ndarray, excluded: np
         "collect_next": [grid.labels(cell) for cell in cells],
         "collect_next_has": have.tolist(),
         "collect_next_rows": wanted.tolist(),
-        "collect_next_in_table": among(cells, grid.cells).tolist() if len(cells) else [],
     }

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from ...data.grid import Grid
-from .answers import Answers
+from ...experiment.answers import Answers
 
 # %% ../../../nbs/api/workflows/audit/dependence.ipynb #d236cb29
 def _crossed(first: np.ndarray, second: np.ndarray, counts: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
@@ -53,7 +53,7 @@ def dependence(grid: Grid, training: np.ndarray) -> list[dict[str, Any]]:
         guess = max(guesses, key=lambda own: own["accuracy"] - own["without"])
         strength = next(word for word, least in _STRENGTHS.items() if value >= least)
         found.append({"concepts": names, "cramers_v": value, "strength": strength, "guess": guess})
-    return sorted(found, key=lambda entry: -entry["cramers_v"])
+    return sorted(found, key=lambda entry: (-round(entry["cramers_v"], 9), sorted(entry["concepts"])))
 
 # %% ../../../nbs/api/workflows/audit/dependence.ipynb #1b675084
 def describe_dependence(entry: dict[str, Any]) -> str:

@@ -15,13 +15,15 @@ import torch
 from torch import Tensor
 
 from ...concepts import Label
+from ...data.cells import check_grid
 from ...data.grid import Grid
 from ...data.inputs.embeddings import load_vectors
 from ...data.inputs.vectors import Vectors
 from ...data.reading import read_labeled
 from ...data.sources import ReadOptions, describe_faults, refuse_faults
 from ...errors import InputError, unknown
-from ...geometry.unseen.classifiers import ADDITIVE_RULES, Rule
+from ...geometry.factorization import fit_additive
+from ...geometry.unseen.classifiers import ADDITIVE_RULES, Evidence, Rule
 from ...geometry.unseen.coverage import identifiable
 from .collecting import why_unidentifiable
 from .features.grid_features import GridFeatures
@@ -33,10 +35,13 @@ class Factorization:
     def __init__(self, features: GridFeatures) -> None:
         self._features, self._grid, self._rules = features, features.grid, dict[str, list[Rule]]()
         self._all = np.ones(len(self._grid.rows), bool)
+        check_grid(self._grid.levels)
         if not identifiable(self._grid.cells, self._grid.sizes):
             raise InputError(why_unidentifiable(self._grid, self._grid.count(self._all)))
         self._rows = features.to_fit(self._all)
-        self._evidence = features.evidence(features.take(self._rows), features.sums(self._all), self._grid.sizes)
+        sums = features.sums(self._all)
+        fit = fit_additive(sums, self._grid.sizes)
+        self._evidence = Evidence(sums, fit, features.output(self._rows), self._grid.places[self._rows])
 
     @property
     def levels(self) -> dict[str, list[Label]]:
@@ -80,7 +85,7 @@ class Factorization:
         refuse_faults(describe_faults(vectors))
         if method not in self._rules:
             make, own = ADDITIVE_RULES.get(method), self._features
-            self._rules[method] = make(self._evidence) if make else own.probes(own.take(self._rows))
+            self._rules[method] = make(self._evidence) if make else own.probes(self._rows)
         chunks = (vectors.take(rows, np.float64) for rows in vectors.in_chunks())
         found = [
             cell for chunk in chunks for cell in np.stack([rule.predict(chunk) for rule in self._rules[method]], 1)

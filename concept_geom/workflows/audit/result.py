@@ -7,6 +7,7 @@ __all__ = ['AUDIT_FILES', 'YOUR_MODEL', 'Audit', 'map_points']
 
 # %% ../../../nbs/api/workflows/audit/result.ipynb #3ffcc4e0
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,11 @@ from ...data.dataset import ConceptData
 from ...data.grid import Grid
 from ...data.tables.table import write_table
 from ...errors import InputError, unknown
+from ...experiment.answers import Answers
 from ...files import refuse_existing, whole_result, write_bytes, write_json
-from .answers import Answers, cell_table, mistake_table
 from .features.scores import Findings
 from .origin import Origin
+from .tables import cell_table, mistake_table
 
 # %% ../../../nbs/api/workflows/audit/result.ipynb #6b0911cf
 AUDIT_FILES = ("audit.json", "cells.csv", "mistakes.csv", "report.html")
@@ -36,14 +38,15 @@ class Audit:
     findings: dict[str, Findings]  # by the embedding's name
     data: ConceptData
     grid: Grid
-    training: np.ndarray  # a mask of the grid's rows
-    summary: dict[str, Any]  # what is about no single embedding
-    predictions: Answers | None = None
-    origin: Origin = Origin()
+    training: np.ndarray | None  # a mask of the grid's rows, if they are known
+    models: dict[str, Answers]  # the user's own, by name
+    origin: Origin
+    embeddings: dict[str, dict[str, Any]]  # each one's keys in audit.json
+    summary: dict[str, Any]  # the other keys
 
     def to_dict(self) -> dict[str, Any]:
         "The content of `audit.json`."
-        results = {name: {"schema_version": 1, **found.result} for name, found in self.findings.items()}
+        results = {name: {"schema_version": 1, **keys} for name, keys in self.embeddings.items()}
         own = {"encoders": results} if len(results) > 1 else next(iter(results.values()), {})
         return {"schema_version": 1, **own, **self.summary}
 
@@ -58,14 +61,17 @@ class Audit:
         return self.findings[encoder or next(iter(self.findings))]
 
     def answers_of(self, encoder: str | None) -> Answers:
-        "An encoder's answers; by default the user's predictions, or else the first encoder's."
-        return self.predictions if encoder is None and self.predictions else self.findings_of(encoder).answers
+        "A model's or an encoder's answers; by default those of the user's last model, or else of the first encoder."
+        if self.models and (encoder is None or encoder in self.models):
+            return self.models[encoder or list(self.models)[-1]]
+        return self.findings_of(encoder).answers
 
-    def _table(self, make: Any) -> pd.DataFrame:
-        if self.predictions or len(self.findings) == 1:
-            return make(self.answers_of(None))
-        frames = {name: make(found.answers) for name, found in self.findings.items()}
-        return pd.concat(frames, names=["cell_encoder", None]).reset_index(level=0).reset_index(drop=True)
+    def _table(self, make: Callable[[Answers], pd.DataFrame]) -> pd.DataFrame:
+        frames = {name: make(self.answers_of(name)) for name in self.models or self.findings}
+        if len(frames) == 1:
+            return next(iter(frames.values()))
+        column = "cell_model" if self.models else "cell_encoder"
+        return pd.concat(frames, names=[column, None]).reset_index(level=0).reset_index(drop=True)
 
     @property
     def cells(self) -> pd.DataFrame:
@@ -97,7 +103,7 @@ class Audit:
 # %% ../../../nbs/api/workflows/audit/result.ipynb #fa96378b
 def map_points(found: Findings, positions: np.ndarray) -> np.ndarray:
     "The rows' two leading principal components, each scaled to lie from 0 to 1."
-    centered = found.features.take(positions).features  # a copy, which may be changed in place
+    centered = found.features.output(positions)  # a copy, which may be changed in place
     centered -= centered.mean(0)
     centered /= np.ptp(centered) or 1
     wide = len(centered) < centered.shape[1]

@@ -18,7 +18,7 @@ from ....concepts import Label, label_key
 from ....data.cells import Levels
 from ....data.tables.table import Table
 from ....errors import InputError, listing
-from ..answers import NO_ANSWER
+from ....experiment.answers import NO_ANSWER
 from concept_geom.workflows.audit.predictions.columns import (
     LOGITS,
     POSITIONS,
@@ -96,12 +96,7 @@ def _from_one_score(side: Levels, classes: Sequence[Label] | None, scores: np.nd
 # %% ../../../../nbs/api/workflows/audit/predictions/readings.ipynb #94f2f251
 def _from_amounts(side: Levels, numbers: np.ndarray) -> Reading:
     known = np.isfinite(numbers)
-    period = side.concept.period
-    if side.edges:
-        levels = side.index(side.concept, np.where(known, numbers, np.nan))
-    else:
-        gaps = np.where(known, numbers, 0)[:, None] - np.array(side.values, float)
-        levels = np.abs((gaps + period / 2) % period - period / 2 if period else gaps).argmin(1)
+    levels = side.nearest(np.where(known, numbers, 0))
     note = f"A predicted {side.name} counts as its {'bin' if side.edges else 'nearest level'}."
     return Reading(np.where(known, levels, NO_ANSWER), "number", note=note)
 
