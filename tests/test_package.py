@@ -14,7 +14,19 @@ import concept_geom as cg
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["errors", "limits", "processes", "progress", "ownership", "files", "concepts", "settings"]
-LAYERS += ["geometry", "data", "models", "training", "workflows", "views", "results", "runs", "cli", "__main__"]
+LAYERS += [
+    "geometry",
+    "data",
+    "experiment",
+    "models",
+    "training",
+    "workflows",
+    "views",
+    "results",
+    "runs",
+    "cli",
+    "__main__",
+]
 # The only methods that import from a higher layer, and what each takes from there.
 UPWARD = {
     ("data.dataset", "ConceptData._repr_html_"): "views.displays",

@@ -22,9 +22,13 @@ from ..progress import say
 _Encoders = Annotated[
     list[str] | None, typer.Option(help="timm:NAME, hf:NAME or a folder; name several to compare them.", metavar="NAME")
 ]
-_Models = Annotated[list[Path] | None, typer.Option(help="A trained model's folder.", metavar="RUN")]
+_Models = Annotated[list[Path] | None, typer.Option(help="A model's folder; repeat it to compare.", metavar="RUN")]
 _Predictions = Annotated[
-    Path | None, typer.Option(help="Your model's labels or probabilities, by image or ID.", metavar="FILE")
+    list[Path] | None,
+    typer.Option(help="Your model's labels or probabilities, by image or ID; repeat it to compare.", metavar="FILE"),
+]
+_FailIfWorse = Annotated[
+    bool, typer.Option("--fail-if-worse", help="Exit with 1 if the last model is surely worse than the first.")
 ]
 _Target = Annotated[str | None, typer.Option(help="Grade this concept alone.", metavar="NAME")]
 _Holdout = Annotated[Path | None, typer.Option(help="A table of the cells to hold out.", metavar="CELLS")]
@@ -39,6 +43,12 @@ def _sources(encoders: list[str], extra: list[str], models: list[Path]) -> list[
         if not (run / "model.json").exists():
             raise InputError(f"There is no model in {run}: it has no model.json. Give the folder that training wrote.")
     return [*encoders, *extra, *models]
+
+# %% ../../nbs/api/cli/auditing.ipynb #b9dd1771
+def _in_order(flags: list[str], **values: list[Any] | None) -> list[str]:
+    "The values of these repeated flags, as they stand on the command line."
+    waiting = {name: iter(own or []) for name, own in values.items()}
+    return [str(next(waiting[name])) for name in flags if name in waiting]
 
 # %% ../../nbs/api/cli/auditing.ipynb #1753640a
 NAMED_ROWS = 3000
@@ -60,6 +70,10 @@ def _print(result: dict[str, Any], out: Path, as_json: bool) -> None:
     print_result(result, as_json, printed_tables(result), *result["notes"], page, "", *result["verdict"])
 
 # %% ../../nbs/api/cli/auditing.ipynb #0d9d3c77
+_NOTHING_TO_COMPARE = (
+    "--fail-if-worse needs two models (--model or --predictions), or two encoders with unseen cells to score. "
+    "Give the old one first, and the new one last."
+)
 _NOTHING_TO_AUDIT = (
     "An audit needs features or predictions. Give --embeddings FILE, --encoder NAME, --model RUN or --predictions FILE."
 )
@@ -76,6 +90,7 @@ def audit(
     predictions: _Predictions = None,
     predicted: flag.Predicted = None,
     classes: flag.Classes = None,
+    fail_if_worse: _FailIfWorse = False,
     target: _Target = None,
     holdout: _Holdout = None,
     exclude: _Exclude = None,
@@ -90,8 +105,12 @@ def audit(
     "Where does a model fail, and will an embedding hold on combinations that it never saw?"
     sources = _sources(encoder or [], context.args, model or [])
     has_features = bool(sources) or reading.embeddings is not None
-    if not has_features and predictions is None:
+    if not has_features and not predictions:
         raise InputError(_NOTHING_TO_AUDIT)
+    if fail_if_worse and len(sources) + len(predictions or []) < 2:
+        raise InputError(_NOTHING_TO_COMPARE)
+    order = _in_order(context.meta["flags in order"], encoder=encoder, model=model, predictions=predictions)
+    sources.sort(key=lambda own: [*order, str(own)].index(str(own)))
     from concept_geom.data.reading import read_for
     from concept_geom.workflows.audit.auditing import Request, run_audit
     from concept_geom.workflows.audit.origin import Origin
@@ -99,13 +118,17 @@ def audit(
 
     with claim_folder(out, AUDIT_FILES, overwrite):
         request = Request(
-            sources, predictions, target, seen_per_value, holdout, exclude, seed or 0, size, device, precision
+            sources, predictions or None, target, seen_per_value, holdout, exclude, seed or 0, size, device, precision
         )
         request = replace(
-            request, predicted=flag.assignments("predicted", predicted), classes=flag.class_files(classes)
+            request, predicted=flag.assignments("predicted", predicted), classes=flag.class_files(classes), order=order
         )
         options = (_bounded(reading, data) if encoder else reading).options(seed)
         rows_read = read_for("audit" if has_features else "labels", data, concepts, options)
         report = run_audit(rows_read, request, Origin(data, concepts, options, out))
         report.save(out, overwrite)
-    _print(report.to_dict(), out, as_json)
+    _print(result := report.to_dict(), out, as_json)
+    if fail_if_worse and result.get("worse") is None:
+        raise InputError(_NOTHING_TO_COMPARE)
+    if fail_if_worse and result["worse"]:
+        raise typer.Exit(1)

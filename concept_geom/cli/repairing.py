@@ -34,6 +34,13 @@ _Model = Annotated[Path | None, typer.Option(help="Take the features of this tra
 _Unlabeled = Annotated[
     str | None, typer.Option(help="More images to learn from: a folder, a table, or embeddings.", metavar="DATA")
 ]
+_Mix = Annotated[
+    str | None,
+    typer.Option(
+        help="The combinations to expect. By default auto, and even with --target.", metavar="auto|labels|even"
+    ),
+]
+_Predictions = Annotated[Path | None, typer.Option(help="Your own model's answers, to compare with.", metavar="FILE")]
 _Target = Annotated[str | None, typer.Option(help="Read only this concept; the others are nuisances.", metavar="NAME")]
 
 # %% ../../nbs/api/cli/repairing.ipynb #ab8990a8
@@ -46,6 +53,10 @@ def repair(
     model: _Model = None,
     unlabeled: _Unlabeled = None,
     target: _Target = None,
+    mix: _Mix = None,
+    predictions: _Predictions = None,
+    predicted: flag.Predicted = None,
+    classes: flag.Classes = None,
     size: flag.Size = None,
     seen_per_value: flag.SeenPerValue = None,
     seed: flag.Seed = None,
@@ -58,12 +69,15 @@ def repair(
     from concept_geom.data.reading import read_for
     from concept_geom.results import claim_run, write_run
     from concept_geom.views.repair import repair_lines, repair_tables
-    from concept_geom.workflows.repair.repairing import repaired
+    from concept_geom.workflows.audit.origin import Origin
+    from concept_geom.workflows.repair.repairing import Request, repaired
 
     settings = Settings(size=size, seed=seed or 0, seen_per_value=seen_per_value, device=device or "auto")
+    said = predictions, flag.assignments("predicted", predicted), flag.class_files(classes)
+    request = Request(encoder, model, unlabeled, target, mix, *said, precision, settings)
     with claim_run(out, overwrite):
         rows_read = read_for("repair", data, concepts, options := reading.options(seed))
-        fitted, rows_read = repaired(rows_read, encoder, model, unlabeled, target, settings, precision, options)
+        fitted, rows_read = repaired(rows_read, request, Origin(data, concepts, options, out))
         metrics = write_run(fitted, rows_read, out)
 
     lines = repair_lines(metrics["repair"])

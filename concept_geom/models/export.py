@@ -103,6 +103,7 @@ def export_onnx(parts: ModelParts, path: Path, overwrite: bool = False) -> dict[
         "preprocessing": preprocessing,
         "outputs": ["features", *outputs],
         "weights": weights.name if apart else None,
+        "mix": parts.settings.get("mix"),  # of a repair; it is built into the graph
         "concepts": {d.concept.name: {**asdict(d.concept), "output": o} for d, o in zip(deployed.decoders, outputs)},
     }
     write_json(sidecar, description)

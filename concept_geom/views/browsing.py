@@ -19,7 +19,7 @@ from ..errors import ConceptWarning, InputError
 from ..geometry.space import nearest
 from ..models.concept_model import ConceptModel
 from ..models.decoders import joined
-from ..workflows.audit.answers import Answers
+from ..experiment.answers import Answers
 
 # %% ../../nbs/api/views/browsing.ipynb #0d2beb62
 class Gallery:

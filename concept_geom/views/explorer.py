@@ -15,8 +15,10 @@ import numpy as np
 from torch import Tensor
 
 from ..concepts import Concept
+from ..data.cells import check_grid
 from ..data.dataset import ConceptData
 from ..errors import InputError
+from ..experiment.answers import NO_ANSWER, Answers
 from ..models.concept_model import ConceptModel
 from .audit.plots import MAP_LEVELS, plot_cell_accuracy, shown_levels
 from .browsing import Gallery, answers_in_cell
@@ -24,7 +26,6 @@ from .displays import Card, label_lines, row_cards
 from .panels import Explorer, MarkedPlot
 from .plots import leading_plane, plot_subspace
 from .style import render, word
-from ..workflows.audit.answers import NO_ANSWER, Answers
 from ..workflows.audit.result import Audit
 
 # %% ../../nbs/api/views/explorer.ipynb #b4da3765
@@ -130,7 +131,7 @@ def _taken_for(answers: Answers, answer: np.ndarray, cell: tuple[int, ...]) -> s
 def _cell_summary(answers: Answers, cell: tuple[int, ...], mistakes: list[str]) -> str:
     if not mistakes:
         return "This cell has no scored row."
-    seen = (answers.grid.cells[answers.seen] == cell).all(1).any()
+    seen = (answers.grid.cells[answers.seen_cells] == cell).all(1).any()
     text = (
         f"{'A seen' if seen else 'An unseen'} cell: {mistakes.count('')} of its {len(mistakes)} scored rows are right."
     )
@@ -198,4 +199,5 @@ def explore(
         raise InputError(
             f"Give what cg.read returns for the audit's own {len(subject.data):,} rows, or leave data out."
         )
+    check_grid(subject.grid.levels)
     return AuditExplorer(subject.answers_of(encoder), subject.data if data is None else data, k)

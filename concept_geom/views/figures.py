@@ -8,6 +8,7 @@ __all__ = ['plot_concept', 'plot_history', 'plot_audit', 'plot_sweep']
 # %% ../../nbs/api/views/figures.ipynb #1998fa96
 from matplotlib.axes import Axes
 
+from ..data.cells import check_grid
 from ..data.dataset import ConceptData
 from ..errors import InputError, unknown
 from ..models.concept_model import ConceptModel
@@ -67,6 +68,7 @@ def plot_audit(
     concept: str | None = None,  # whose accuracy to show; by default the mean of all
 ) -> Axes:
     "The first two concepts of an audit."
+    check_grid(report.grid.levels)
     drawn = {"grid": audit_plots.plot_additive_grid, "cosines": audit_plots.plot_cosines}
     _check("kind", kind, ["accuracy", *drawn])
     if kind == "accuracy":
@@ -76,7 +78,7 @@ def plot_audit(
         return audit_plots.plot_cell_accuracy(answers, ax, None if concept is None else names.index(concept))
     found = report.findings_of(encoder)
     if found.fit is None:
-        raise InputError(f"This audit has no concept vectors to draw: {found.result['reasons']['linearity.r2']}.")
+        raise InputError(f"This audit has no concept vectors to draw: {found.scores.geometry['linearity.r2']}.")
     return drawn[kind](found, ax)
 
 # %% ../../nbs/api/views/figures.ipynb #5608f908

@@ -8,21 +8,47 @@ __all__ = ['repair_tables', 'repair_lines']
 # %% ../../nbs/api/views/repair.ipynb #59ff804d
 from typing import Any
 
+from ..experiment.evaluation import Score
+from .audit.tables import change_tables
 from .style import Rows, number
 
+# %% ../../nbs/api/views/repair.ipynb #13a59a47
+def _score(scores: dict[str, Any], model: str, measure: str) -> str:
+    if "intervals" not in scores:
+        return number(scores.get(model))
+    score = Score(scores[model], *scores["intervals"][model])
+    return score.text() if measure == "accuracy" else score.text(1, " off")
+
+# %% ../../nbs/api/views/repair.ipynb #6478c2a7
+def _parts(summary: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    parts = {name: summary[name] for name in ("all", "seen", "unseen") if summary.get(name)}
+    if "all" in parts and "seen" in parts and parts["all"]["rows"] == parts["seen"]["rows"]:
+        del parts["all" if "unseen" in parts else "seen"]
+    return parts
+
 # %% ../../nbs/api/views/repair.ipynb #d438cd40
-_PARTS = ("unseen", "seen")
-_SCORES = {"accuracy": "accuracy", "mae": "mean error"}
-
-
 def repair_tables(summary: dict[str, Any]) -> dict[str, Rows]:
     "The probe beside the repaired model, and the depths that each concept reads."
     body = [
-        [name, part, _SCORES[own["score"]], number(own["probe"]), number(own["repaired"])]
-        for part in _PARTS
-        for name, own in (summary[part]["concepts"] if summary[part] else {}).items()
+        [
+            name,
+            kind,
+            *(
+                _score(scores, model, own["score"])
+                for scores in (own.get("plain", {}), own)
+                for model in ("probe", "repaired")
+            ),
+        ]
+        for kind, part in _parts(summary).items()
+        for name, own in part["concepts"].items()
     ]
-    tables = {"Before and after": [["concept", "cells", "score", "plain probe", "repaired"], *body]} if body else {}
+    tables = change_tables({"the repair": summary["before"]["concepts"]}, "your model") if "before" in summary else {}
+    if body:
+        caption = "Beside a plain probe" if tables else "Before and after"
+        tables[caption] = [
+            ["concept", "cells", "plain probe", "repaired", "probe, by cell", "repaired, by cell"],
+            *body,
+        ]
     if depths := summary["depths"]:
         layers = list(next(iter(depths.values())))
         shares = [[layer, *(f"{own[layer]:.0%}" for own in depths.values())] for layer in layers]
@@ -30,29 +56,53 @@ def repair_tables(summary: dict[str, Any]) -> dict[str, Rows]:
     return tables
 
 # %% ../../nbs/api/views/repair.ipynb #57110b51
-_SOURCES = {
-    ("seen", "test rows"): "Seen cells: scored on {rows:,} test rows in {cells:,} cells.",
-    ("unseen", "test rows"): "Unseen cells: scored on {rows:,} test rows in {cells:,} cells.",
-    ("seen", "cross-validation"): "Seen cells: estimated by leaving {rows:,} training rows out in turn.",
-    ("unseen", "cross-validation"): (
-        "Unseen cells: roughly estimated by leaving {cells:,} seen cells out in turn ({rows:,} rows). "
+def _source(kind: str, part: dict[str, Any]) -> str:
+    if part["source"] == "test rows":
+        return f"{kind.capitalize()} cells: scored on {part['rows']:,} test rows in {part['cells']:,} cells."
+    if kind != "unseen":
+        return f"{kind.capitalize()} cells: estimated by leaving {part['rows']:,} training rows out in turn."
+    return (
+        f"Unseen cells: roughly estimated by leaving {part['cells']:,} seen cells out in turn ({part['rows']:,} rows). "
         "For a real score, label some images of unseen cells, and mark them test in a split column."
-    ),
-}
-_UNKNOWABLE = {
-    "seen": "Seen cells: too few rows have every label to score any.",
-    "unseen": "Unseen cells: the score can't be known, since none has test rows and no seen cell can be left out.",
-}
+    )
+
+
+def _no_unseen(summary: dict[str, Any]) -> str:
+    if len(summary.get("concepts", [])) == 1:
+        return (
+            "With one concept, no combination was tested: these scores don't say whether it holds on new backgrounds. "
+            "To test that, name a second concept with -c."
+        )
+    if summary["complete"]:
+        return "Unseen cells: there are none, since the training rows have every combination."
+    return "Unseen cells: the score can't be known, since none has test rows and no seen cell can be left out."
+
+# %% ../../nbs/api/views/repair.ipynb #76b26376
+def _mix(mix: dict[str, Any]) -> str:
+    if mix["follows"] == "nothing":
+        expected = "every cell about equally often"
+    elif mix["probe_share"] == 1:
+        return f"Mix {mix['name']}: the model is the plain probe, since nothing else is known to do as well."
+    elif mix["follows"] == "pool":
+        expected = "the cells as often as the unlabeled rows have them"
+    elif mix["odds"] > 100:
+        expected = "the cells as often as the labeled rows have them"
+    else:
+        expected = (
+            f"a seen cell {mix['odds']:g} times as often as an unseen one. For unseen cells, --mix even does more"
+        )
+    return f"Mix {mix['name']}: the model expects {expected}."
 
 # %% ../../nbs/api/views/repair.ipynb #895e8889
 def repair_lines(summary: dict[str, Any]) -> list[str]:
     "Where the scores of `repair_tables` come from."
-    lines = []
-    for part in _PARTS:
-        if found := summary[part]:
-            lines.append(_SOURCES[part, found["source"]].format(**found))
-        elif part == "unseen" and summary["complete"]:
-            lines.append("Unseen cells: there are none, since the training rows have every combination.")
-        else:
-            lines.append(_UNKNOWABLE[part])
-    return [*lines, "In these scores every cell counts alike, however few rows it has."]
+    parts = _parts(summary)
+    lines = [*summary.get("before", {}).get("notes", []), *(_source(kind, part) for kind, part in parts.items())]
+    if "unseen" not in parts:
+        lines.append(_no_unseen(summary))
+    lines.append(
+        "Brackets are 95% intervals. By cell, every combination counts alike." if parts else "Too few rows to score."
+    )
+    if left := summary.get("not_fitted"):
+        lines.append(f"To save memory, it fitted a sample of {summary['labeled']:,} labeled rows, and left {left:,}.")
+    return [*lines, *([_mix(summary["mix"])] if "mix" in summary else [])]

@@ -36,12 +36,15 @@ def _commonness(rows: Tensor) -> Tensor:
     return found
 
 # %% ../../../nbs/api/geometry/repair/mix.ipynb #246edc25
+_TO_ITS_CELL = 0.25
+
+
 def _smoothed(pooled: Tensor, usual: Tensor, seen: Tensor) -> Tensor:
-    "The pool's rows by cell, half of them spread like `usual` over the seen cells or over the unseen ones."
+    "The pool's rows by cell, most of them spread like `usual` over the seen cells or over the unseen ones."
     spread = torch.zeros_like(pooled)
     for kind in (seen, ~seen):
         spread[kind] = pooled[kind].sum() * usual[kind] / usual[kind].sum().clamp(min=1e-300)
-    return (pooled + spread) / 2
+    return spread.lerp(pooled, _TO_ITS_CELL) * torch.where(seen, EVEN.odds, 1)
 
 # %% ../../../nbs/api/geometry/repair/mix.ipynb #fb097f74
 POOL_DOUBT = 20  # rows

@@ -21,9 +21,9 @@ from PIL import Image
 
 from ...data.inputs.base import Inputs
 from ...errors import InputError
+from ...experiment.answers import NO_ANSWER, Answers
 from ...progress import track
 from .tables import label_text
-from ...workflows.audit.answers import NO_ANSWER, Answers
 from ...workflows.audit.result import YOUR_MODEL, Audit, map_points
 
 # %% ../../../nbs/api/views/audit/packing.ipynb #a106de2a
@@ -73,8 +73,9 @@ def _thumbnails(images: Inputs) -> tuple[dict[int, str], int]:
 # %% ../../../nbs/api/views/audit/packing.ipynb #95d703cd
 def sources_of(report: Audit) -> dict[str, Answers]:
     "Each classifier's answers, under its name on the page. The user's model comes first."
-    own = {YOUR_MODEL: report.predictions} if report.predictions else {}
-    return own | {f"the default rule on {name}": found.answers for name, found in report.findings.items()}
+    own = {YOUR_MODEL if len(report.models) == 1 else name: own for name, own in reversed(report.models.items())}
+    rules = {name: found for name, found in report.findings.items() if found.roles.how != "model"}
+    return own | {f"the default rule on {name}": found.answers for name, found in rules.items()}
 
 # %% ../../../nbs/api/views/audit/packing.ipynb #443f939d
 def _spread(answers: Answers, positions: np.ndarray) -> np.ndarray:
@@ -91,7 +92,9 @@ def _source(name: str, answers: Answers, positions: np.ndarray) -> dict[str, Any
         "name": name,
         "labels": [list(map(label_text, answers.labels(k))) for k in range(len(grid.sizes))],
         "predicted": [column.tolist() if (column != NO_ANSWER).any() else None for column in columns],
-        "seen": answers.seen[grid.places[positions]].astype(int).tolist(),
+        "seen": None
+        if answers.seen_by_fold is None
+        else answers.seen_cells[grid.places[positions]].astype(int).tolist(),
     }
 
 # %% ../../../nbs/api/views/audit/packing.ipynb #96027609
@@ -100,10 +103,11 @@ MOST_TRAINING_CELLS = 50_000  # past them, the page has no grid of training rows
 
 def _rows(report: Audit, sources: Mapping[str, Answers], positions: np.ndarray) -> dict[str, Any]:
     grid, data = report.grid, report.data
-    rows, counts = grid.rows[positions], grid.count(report.training)
+    rows = grid.rows[positions]
+    counts = grid.count(positions[:0] if report.training is None else report.training)
     trained = np.flatnonzero(counts)
     training = None
-    if len(trained) <= MOST_TRAINING_CELLS:
+    if 0 < len(trained) <= MOST_TRAINING_CELLS:
         training = {"levels": grid.cells[trained].T.tolist(), "rows": counts[trained].tolist()}
     return {
         "concepts": grid.names,
@@ -170,8 +174,10 @@ def pack(report: Audit, most_pictures: int) -> dict[str, Any]:
     positions, rows = _fitting(report, sources, np.sort(scored))
     shown, pictures, unreadable = _pictures(report, next(iter(sources.values())), positions, most_pictures)
     maps = _maps(report, positions[shown])
-    tied = [report.grid.names.index(name) for name in report["dependence"][0]["concepts"]]
-    pair = tied if report.predictions else [0, 1]
+    names = report.grid.names
+    tied = [[*map(names.index, own["concepts"])] for own in report["dependence"][: len(report.models)]]
+    hidden = [list(found.roles.pair) for found in report.findings.values() if found.roles.pair]
+    pair = [*tied, *hidden, list(range(len(names)))[:2]][0]
     extras = {"mapped": shown.tolist(), "maps": maps, "steps": MAP_STEPS, "pair": pair}
     texts = {"rows": rows, "extras": _packed(extras), "pictures": json.dumps(pictures)}
     counts = {"scored": len(scored), "held": len(positions), "pictured": len(pictures), "unreadable": unreadable}

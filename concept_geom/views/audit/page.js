@@ -103,11 +103,11 @@ function select(title, rows, cell = null, concept = null) {
   map?.draw();
 }
 
-function selectCell([down, across], concept) {
-  const [first, second] = pair.map((k) => data.levels[k]);
-  const title = [down, across].map((level, side) => `${data.concepts[pair[side]]} ${source.labels[pair[side]][level]}`);
-  const rows = rowsWhere((row) => first[row] === down && second[row] === across && isScored(row));
-  select(title.join(", "), rows, [down, across], concept);
+// A place is a level of each concept of the pair, which is only one concept if the audit has no other.
+function selectCell(place, concept) {
+  const title = place.map((level, side) => `${data.concepts[pair[side]]} ${source.labels[pair[side]][level]}`);
+  const rows = rowsWhere((row) => pair.every((k, side) => data.levels[k][row] === place[side]) && isScored(row));
+  select(title.join(", "), rows, place, concept);
 }
 
 function showSelection() {
@@ -148,7 +148,9 @@ function shownLevels(k, graded) {
   return worst.slice(0, MOST_LEVELS).sort((a, b) => a - b);
 }
 
-const keyOf = (levels, row) => levels[pair[0]][row] * data.sizes[pair[1]] + levels[pair[1]][row];
+const columnCount = () => data.sizes[pair[1]] ?? 1;
+const keyOf = (levels, row) => levels[pair[0]][row] * columnCount() + (levels[pair[1]]?.[row] ?? 0);
+const placeOf = (key) => [Math.floor(key / columnCount()), key % columnCount()].slice(0, pair.length);
 
 function tally(k) {
   const cells = new Map();
@@ -159,22 +161,22 @@ function tally(k) {
     const cell = cells.get(key);
     cell.rows += 1;
     cell.wrong += isWrong(row, k);
-    cell.seen += source.seen[row];
+    cell.seen += source.seen?.[row] ?? 0;
   }
   return cells;
 }
 
-function addGrid(caption, [downs, acrosses], fill) {
+function addGrid(caption, [downs, acrosses = [0]], fill) {
   const table = add(add(byId("grids"), "div", { className: "scroll" }), "table", { className: "grid" });
   add(table, "caption", { textContent: caption });
   const head = add(add(table, "thead"), "tr");
   add(head, "td");
-  acrosses.forEach((level) => add(head, "th", { scope: "col", textContent: source.labels[pair[1]][level] }));
+  acrosses.forEach((level) => add(head, "th", { scope: "col", textContent: source.labels[pair[1]]?.[level] ?? "all" }));
   const body = add(table, "tbody");
   for (const down of downs) {
     const line = add(body, "tr");
     add(line, "th", { scope: "row", textContent: source.labels[pair[0]][down] });
-    acrosses.forEach((across) => fill(add(line, "td"), [down, across], down * data.sizes[pair[1]] + across));
+    for (const key of acrosses.map((across) => down * columnCount() + across)) fill(add(line, "td"), placeOf(key), key);
   }
   return table;
 }
@@ -233,7 +235,7 @@ function drawGrids() {
     const cells = tally(k);
     addAccuracyGrid(k, cells, levels);
     for (const [key, { rows, wrong }] of cells) {
-      const place = [Math.floor(key / data.sizes[pair[1]]), key % data.sizes[pair[1]]];
+      const place = placeOf(key);
       if ((wrong * wrong) / rows > start.mistakes) start = { mistakes: (wrong * wrong) / rows, place, concept: k };
     }
   }
@@ -243,7 +245,9 @@ function drawGrids() {
     `Right answers of ${source.name}, out of the scored rows. Choose a cell to see them.`,
     byId("grids").querySelector(".seen")
       ? "A dot marks a cell that it was trained on."
-      : "None of these cells was in its training rows when it answered.",
+      : source.seen?.includes(1) === false && data.concepts.length === 2
+        ? "None of these cells was in its training rows when it answered."
+        : "",
     cut.length ? `Of ${cut.join(" and ")}, only the ${MOST_LEVELS} values with the most mistakes are shown.` : "",
   ].join(" ");
   selectCell(start.place, start.concept);

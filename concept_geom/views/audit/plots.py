@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from ...data.grid import Grid
+from ...experiment.answers import Answers
 from ...geometry.factorization import cosines
 from ..style import DIVERGING, SEQUENTIAL, axes_or_new, class_styles, label_grid, plain, told_apart
-from ...workflows.audit.answers import Answers
 from ...workflows.audit.features.scores import Findings
 
 # %% ../../../nbs/api/views/audit/plots.ipynb #42ce8ec1
@@ -53,7 +53,7 @@ def plot_cell_accuracy(answers: Answers, ax: Axes | None = None, concept: int | 
     image = ax.imshow(accuracy, vmin=0, vmax=1, cmap=SEQUENTIAL, aspect="auto")
     ax.figure.colorbar(image, ax=ax, label="accuracy")
     seen = np.zeros(grid.sizes[:2], bool)
-    seen[tuple(grid.cells[answers.seen].T[:2])] = True
+    seen[tuple(grid.cells[answers.seen_cells].T[:2])] = True
     down, across = np.nonzero(seen[np.ix_(*shown)])
     ax.scatter(across, down, s=min(36, 400 / max(map(len, shown))), c="white", edgecolors="black", linewidths=0.6)
     subject = "Accuracy" if concept is None else f"Accuracy of {plain(grid.names[concept])}"

@@ -19,6 +19,7 @@ from .plots import plot_additive_grid, plot_cosines
 from concept_geom.views.audit.tables import (
     HEADLINES,
     accuracy_tables,
+    change_tables,
     collect_table,
     comparison_table,
     geometry_table,
@@ -48,16 +49,16 @@ def _page() -> jinja2.Template:
     return _TEMPLATES.from_string(_source("page.html"), {"script": script, "style": style, "policy": policy})
 
 # %% ../../../nbs/api/views/audit/report.ipynb #bea486a7
-def _section(found: Findings, dependence: list[dict[str, Any]], plotted: bool) -> dict[str, Any]:
+def _section(found: Findings, keys: dict[str, Any], dependence: list[dict[str, Any]], plotted: bool) -> dict[str, Any]:
     plots = {"Cell means and the additive grid": plot_additive_grid, "Cosines between concept vectors": plot_cosines}
     lacking = []
     for name, path in HEADLINES.items():
-        if why := found.result["reasons"].get(path):
+        if why := keys["reasons"].get(path):
             lacking.append(f"No score for {name}: {why.splitlines()[0].rstrip('.:')}.")
     return {
-        "tables": accuracy_tables(found.result, dependence),
-        "verdict": found.result["verdict"][: 1 + len(found.result["grades"])],
-        "geometry": geometry_table(found.result),
+        "tables": accuracy_tables(keys, dependence),
+        "verdict": keys["verdict"][: 1 + len(keys["grades"])],
+        "geometry": geometry_table(keys),
         "plots": {alt: data_uri(png(partial(plot, found))) for alt, plot in plots.items() if found.fit and plotted},
         "lacking": lacking,
     }
@@ -68,16 +69,19 @@ MOST_PLOTTED = 8  # encoders, whose plots take about 100 kB each
 
 def _whole_page(report: Audit, result: dict[str, Any], most_pictures: int) -> str:
     sections = {
-        name: _section(found, result["dependence"], plotted=place < MOST_PLOTTED)
+        name: _section(found, report.embeddings[name], result["dependence"], plotted=place < MOST_PLOTTED)
         for place, (name, found) in enumerate(report.findings.items())
     }
     return _page().render(
         title="Audit of " + " × ".join(report.grid.names),
         result=result,
         lines=[line for line in result["verdict"] if line != result["command"]],
-        headlines=[result["verdict"][0], *(found.result["verdict"][0] for found in report.findings.values())],
+        headlines=[
+            result["verdict"][0],
+            *(line for keys in report.embeddings.values() for line in keys["verdict"][:1]),
+        ],
         comparison=comparison_table(result["encoders"], "encoder") if "encoders" in result else None,
-        worst=worst_tables(result),
+        worst=change_tables(result.get("changes", {})) | worst_tables(result),
         collect=collect_table(result),
         embeddings=sections,
         data=pack(report, most_pictures),

@@ -18,9 +18,11 @@ from ...concepts import label_key
 from ...data.copies import with_copies_together
 from ...data.dataset import ConceptData
 from ...data.grid import Grid
+from ...data.inputs.pixels import on_host
 from ...data.reading import read_labeled
 from ...data.sources import ReadOptions
 from ...errors import InputError, unknown
+from ...models.devices import default_float32
 from ...models.repaired import RepairHead
 from ...settings import Settings
 from .changes import on_shared_rows
@@ -134,7 +136,9 @@ def _graded(
     for name, own in saved.items():
         if own.model and question.met is not None and (len(files) + len(saved) > 1 or _is_repaired(own)):
             fresh = fresh_rows(grid, data, question.met)
-            if found := own_answers(own.model, own.vectors, data, grid, fresh, question.graded(grid)):
+            if found := own_answers(
+                own.model, own.vectors, data, grid, own.met[grid.rows], fresh, question.graded(grid)
+            ):
                 graded[name] = found
     shared = on_shared_rows({name: own.answers for name, own in graded.items()})
     names = sorted(graded, key=lambda name: [*order, name].index(name))
@@ -148,6 +152,7 @@ def _training_rows(question: Question, models: dict[str, Graded], of_features: b
     return training if of_features and training.any() else None
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #f3713579
+@default_float32()
 def run_audit(data: ConceptData, request: Request, origin: Origin) -> Audit:
     "Audit data that has been read."
     grid = Grid.of(data)
@@ -205,7 +210,7 @@ def audit(
         return run_audit(features, request, Origin())
     if labels is None:  # the first argument is the table, and may hold the features too
         features, labels = features if encoder is None and predictions is None else None, features
-    labels = pd.DataFrame(labels) if isinstance(labels, Mapping) else labels
+    labels = pd.DataFrame(on_host(labels)) if isinstance(labels, Mapping) else labels
     reading = ReadOptions.of(**{"embeddings" if encoder is None else "images": features, **options})
     only_labels = predictions is not None and encoder is None and reading.embeddings is None
     data = read_labeled(labels, concepts, reading, "labels" if only_labels else "audit")

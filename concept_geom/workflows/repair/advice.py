@@ -7,33 +7,26 @@ __all__ = ['separate_groups_note', 'beyond_features']
 
 # %% ../../../nbs/api/workflows/repair/advice.ipynb #42880e09
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
-from ...data.cells import cell_numbers
+from ...data.grid import Grid
 from ...errors import bullets, listing
 from ...geometry.unseen.coverage import separate_groups
-from .fitting import Problem
-
-# %% ../../../nbs/api/workflows/repair/advice.ipynb #90ea4533
-def _group_lines(problem: Problem, chosen: list[int]) -> list[str]:
-    "A line for each separate group that the fully labeled rows form in the chosen concepts."
-    whole = problem.rows.given.all(1).numpy()
-    levels, codes = problem.rows.levels.numpy()[whole][:, chosen], problem.codes.numpy()[whole][:, chosen]
-    concepts, lines = [problem.concepts[place] for place in chosen], []
-    for group in separate_groups(cell_numbers(levels)[0], [problem.blank.sizes[place] for place in chosen]):
-        if (rows := np.isin(levels[:, 0], group[0])).any():
-            values = [np.array(c.decode(np.unique(own))).tolist() for c, own in zip(concepts, codes[rows].T)]
-            lines.append("; ".join(f"{c.name} {listing(own, 6)}" for c, own in zip(concepts, values)))
-    return lines
+from .summary import FEWEST_ROWS, Summary
 
 # %% ../../../nbs/api/workflows/repair/advice.ipynb #bda78e03
-def separate_groups_note(problem: Problem) -> list[str]:
-    "A message that names the groups, if the fully labeled rows fall into several."
-    pairs = combinations(range(len(problem.concepts)), 2) if problem.rows.given.all(1).any() else []
-    for pair in pairs:
-        if len(lines := _group_lines(problem, list(pair))) > 1:
+def separate_groups_note(grid: Grid, seen: np.ndarray) -> list[str]:
+    "A message that names the groups, if the `seen` cells fall into several."
+    cells = grid.cells[seen & grid.whole]
+    for pair in combinations(range(len(grid.sizes)), 2):
+        sides = [grid.levels[k] for k in pair]
+        groups = [own for own in separate_groups(cells[:, pair], list(map(len, sides))) if all(map(len, own))]
+        if len(groups) > 1:
+            lines = [
+                "; ".join(f"{side.name} {listing((side.values[n] for n in own), 6)}" for side, own in zip(sides, group))
+                for group in groups
+            ]
             heading = (
                 f"The labeled cells fall into {len(lines):,} separate groups, so combinations across them are guesses. "
                 "Label a few images that take one value from one group and another from the next:"
@@ -42,21 +35,25 @@ def separate_groups_note(problem: Problem) -> list[str]:
     return []
 
 # %% ../../../nbs/api/workflows/repair/advice.ipynb #e139fe76
-_FEWEST_ROWS = 20  # on fewer, one or two mistakes would decide
 _WEAK = 0.3  # the share of a blind guess's mistakes that is left
 _WEAK_NUMBER = 0.5  # and of its mean error, of which even a good reading keeps some
 
 
-def beyond_features(summary: dict[str, Any], inputs: str) -> tuple[list[str], list[str]]:
-    "The concepts that stay weak, and a message if there are any."
-    part = "unseen" if summary["unseen"] and summary["unseen"]["rows"] >= _FEWEST_ROWS else "seen"
+def beyond_features(summary: Summary, inputs: str, sampled: bool = False) -> tuple[list[str], list[str]]:
+    "The concepts that stay weak, and a message if there are any. `sampled`: there were more labels than it fitted."
+    unseen = summary.parts["unseen"]
+    kind = "unseen" if unseen and unseen.repaired.rows >= FEWEST_ROWS else "seen"
+    part = summary.parts[kind]
     weak = {}
-    for name, own in summary[part]["concepts"].items() if summary[part] else []:
-        if own["score"] == "accuracy" and 1 - own["repaired"] > _WEAK * (1 - own["blind"]):
-            weak[name] = f"{name!r} ({own['repaired']:.0%} right on {part} cells)"
-        elif own["score"] == "mae" and own["repaired"] > _WEAK_NUMBER * own["blind"]:
-            weak[name] = f"{name!r} (a mean error of {own['repaired']:.3g} on {part} cells)"
+    for name, own in part.repaired.concepts.items() if part else []:
+        if (blind := summary.blind.get(name)) is None:
+            continue
+        score = own.plain.value
+        if own.measure == "accuracy" and 1 - score > _WEAK * (1 - blind):
+            weak[name] = f"{name!r} ({score:.0%} right on {kind} cells)"
+        elif own.measure == "mae" and score > _WEAK_NUMBER * blind:
+            weak[name] = f"{name!r} (a mean error of {score:.2g} on {kind} cells)"
+    label = "Label more cells, try" if kind == "unseen" else "Try" if sampled else "Label more images, try"
     training = "train with --method separate" if inputs == "images" else "train on the images with --method separate"
-    advice = f"Label more cells, try another encoder, or {training}."
-    message = f"These frozen features aren't enough for {' or '.join(weak.values())}. {advice}"
-    return list(weak), [message] * bool(weak)
+    advice = f"{label} another encoder, or {training}."
+    return list(weak), [f"These frozen features aren't enough for {' or '.join(weak.values())}. {advice}"] * bool(weak)

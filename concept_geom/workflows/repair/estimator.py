@@ -17,18 +17,17 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from ...concepts import Concept
-from ...data.cells import cell_numbers
+from ...data.grid import Grid
 from ...data.inputs.pixels import on_host
+from ...data.inputs.vectors import Vectors
+from ...data.sampling import sample_of
 from ...errors import InputError, unknown, warn
-from ...geometry.decoders import Decoder
-from ...geometry.pooling import OrthogonalPooling
-from ...geometry.repair.folds import cell_folds
-from ...geometry.repair.rule import affordable_sample
+from ...experiment.folds import hidden_cells
+from ...experiment.samples import GridSamples
 from ...limits import check_limit
 from ...models.devices import default_float32
-from ...models.repaired import RepairHead
-from .checking import calibrate, cross_validate
-from .fitting import Problem, fit_head, level_table, readout
+from .head import finished
+from .trials import Trials, choose_mix, mix_name, most_rows
 
 # %% ../../../nbs/api/workflows/repair/estimator.ipynb #ebf31ef9
 def _as_frame(y: Any) -> pd.DataFrame:
@@ -62,21 +61,25 @@ def _check_arguments(
         raise InputError(f"blocks are widths that sum to X's {width} features, not {blocks}.")
 
 # %% ../../../nbs/api/workflows/repair/estimator.ipynb #cac4150a
-def _problem(
-    X: np.ndarray, labels: pd.DataFrame, target: Any, blocks: Sequence[int] | None
-) -> tuple[Problem, list[np.ndarray]]:
-    "The problem, and each column's classes."
+def _grid(codes: np.ndarray, classes: list[np.ndarray], ids: np.ndarray) -> Grid:
+    concepts = [Concept(str(k), "categorical", classes=tuple(range(len(own)))) for k, own in enumerate(classes)]
+    return Grid.of_codes(concepts, codes, ids, np.flatnonzero(~np.isnan(codes).all(1)))
+
+
+def _trials(
+    X: np.ndarray, labels: pd.DataFrame, target: Any, blocks: Sequence[int] | None, seed: int
+) -> tuple[Trials, list[np.ndarray]]:
+    "And each column's classes."
     width = X.shape[1]
     check_limit("features", width, "X", "Reduce them with PCA.")
     codes, classes = _encoded(labels)
     blocks = [width] if blocks is None else list(map(int, blocks))
     _check_arguments(labels, classes, target, blocks, width)
-
-    concepts = [Concept(str(k), "categorical", classes=tuple(range(len(own)))) for k, own in enumerate(classes)]
-    target_name = None if target is None else str(list(labels).index(target))
-    levels = level_table(concepts, codes)
-    rows = affordable_sample(levels, list(map(len, classes)), width)
-    return Problem.of(X[rows], concepts, codes[rows], levels[rows], blocks, target_name), classes
+    vectors = Vectors(X)
+    samples = GridSamples(_grid(codes, classes, vectors.hashes), vectors, seed, blocks=blocks)
+    pool = X[sample_of(np.isnan(codes).all(1), most_rows(samples, pool=True), 0)]
+    place = None if target is None else list(labels).index(target)
+    return Trials(samples, np.ones(len(samples.grid.rows), bool), pool, place), classes
 
 # %% ../../../nbs/api/workflows/repair/estimator.ipynb #c2d0bf91
 _CHUNK = 2**22  # numbers of X at a time, which bounds the memory in use
@@ -118,14 +121,6 @@ def _mean_accuracy(predicted: pd.DataFrame, labels: pd.DataFrame, concepts: list
         warn("No row has a label to score.")
     return float(np.mean(scores)) if scores else np.nan
 
-# %% ../../../nbs/api/workflows/repair/estimator.ipynb #a6a970d7
-def _fitted(problem: Problem, calibrated: bool, seed: int) -> tuple[RepairHead, OrthogonalPooling, dict[str, Decoder]]:
-    head = fit_head(problem)
-    pool, decoders = readout(problem, head)
-    if calibrated:
-        decoders = calibrate(problem, pool, decoders, cross_validate(problem, seed))[0]
-    return head.double(), pool.double(), decoders  # in float32, a row's answer would round differently in another batch
-
 # %% ../../../nbs/api/workflows/repair/estimator.ipynb #73d46ff2
 class ConceptClassifier(ClassifierMixin, _RepairedFeatures):
     "Recognizes several concepts at once, in combinations that its training rows lack."
@@ -134,19 +129,30 @@ class ConceptClassifier(ClassifierMixin, _RepairedFeatures):
         self,
         target: Any = None,  # predict only this column, and take the others as nuisances
         blocks: Sequence[int] | None = None,  # the widths of groups of features, to be weighed for each concept
-        calibrate: bool = True,  # the confidences, by cross-validation; it takes five times as long
+        calibrate: bool = True,  # the confidences, by cross-validation
         random_state: int = 0,
+        mix: str | None = None,  # the cells to expect: auto, labels or even; by default auto, and even with a target
     ) -> None:
-        self.target, self.blocks, self.calibrate, self.random_state = target, blocks, calibrate, random_state
+        self.target = target
+        self.blocks = blocks
+        self.calibrate = calibrate
+        self.random_state = random_state
+        self.mix = mix
 
     @default_float32()
     def fit(self, X: Any, y: Any) -> "ConceptClassifier":
         labels, X = _as_frame(y), validate_data(self, on_host(X), dtype=[np.float64, np.float32])
         check_consistent_length(X, labels)
-        problem, classes = _problem(X, labels, self.target, self.blocks)
-        self.head_, self.pool_, self.decoders_ = _fitted(problem, self.calibrate, self.random_state)
-        self.concepts_ = [labels.columns[k] for k in problem.shown]
-        self._classes = [classes[k] for k in problem.shown]
+        name = mix_name(self.mix, self.target is not None)
+        trials, classes = _trials(X, labels, self.target, self.blocks, self.random_state)
+        self.mix_ = choose_mix(trials, name)
+        held_out = trials.calibration(self.mix_, name != "labels") if self.calibrate else None
+        parts = finished(trials.final, self.mix_, trials.shown, held_out)
+        self.head_ = parts.head.double()  # in float32, a row's answer would round differently in another batch
+        self.pool_ = parts.axes.double()
+        self.decoders_ = parts.decoders
+        self.concepts_ = [labels.columns[k] for k in trials.shown]
+        self._classes = [classes[k] for k in trials.shown]
         self._framed = isinstance(y, pd.DataFrame | dict)
         self._single = not self._framed and np.asarray(on_host(y)).ndim == 1
         self.classes_ = self._classes[0] if self._single else self._classes
@@ -184,13 +190,12 @@ class HeldOutCells(BaseCrossValidator):
         return self.n_splits
 
     def _iter_test_indices(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[np.ndarray]:
-        codes = _encoded(_as_frame(y))[0]
-        whole = np.flatnonzero(~np.isnan(codes).any(1))
-        cells, places = cell_numbers(codes[whole].astype(int))
-        folds = cell_folds(cells, self.n_splits, self.random_state)
+        codes, classes = _encoded(_as_frame(y))
+        grid = _grid(codes, classes, np.arange(len(codes)))
+        folds = hidden_cells(grid, np.bincount(grid.places), self.random_state, planned=self.n_splits)[: self.n_splits]
         if len(folds) < max(self.n_splits, 1):
             raise InputError(
                 f"These labels allow {len(folds)} folds of hidden cells, not {self.n_splits}. "
                 "Give two or more concepts, with more combinations, or lower n_splits."
             )
-        return (whole[np.isin(places, fold)] for fold in folds)
+        return (grid.rows[hidden[grid.places]] for hidden in folds)

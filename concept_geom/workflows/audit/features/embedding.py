@@ -47,7 +47,9 @@ class Embedding:
 
 # %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #c1ffe9d7
 def _met(data: ConceptData, model: ConceptModel | None = None) -> np.ndarray:
-    met = data.met if model is None else data.met | np.isin(data.inputs.fingerprints, model.parts.met.numpy())
+    met = data.met
+    if model is not None:
+        met = met | np.isin(data.matching(model.preprocessing).inputs.fingerprints, model.parts.met.numpy())
     scorable = met[data.given_split == "test"] if np.any(data.given_split == "test") else met
     if scorable.all():
         raise InputError("The model was made with every row that could be scored. Give a table that has new rows.")

@@ -17,7 +17,7 @@ from ....data.cells import Levels
 from ....data.tables.names import titled_as_id
 from ....data.tables.table import Table
 from ....errors import InputError, bullets, listing
-from ..answers import NO_ANSWER
+from ....experiment.answers import NO_ANSWER
 from .classes import flag_for
 from concept_geom.workflows.audit.predictions.columns import (
     CONFIDENCE,

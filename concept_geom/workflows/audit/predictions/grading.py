@@ -181,12 +181,13 @@ def describe_grade(grade: Grade, name: str, model: str = "Your model") -> list[s
         if score.high < plain.value:
             headline += f", but in only {score.value:.0%} with {cell_text(worst.cell)}"
         lines.append(
-            f"Its worst cell is {cell_text(worst.cell)}: {round(score.value * worst.rows):,} of {worst.rows:,} rows are "
-            f"right ({score.low:.0%} to {score.high:.0%}), and the commonest mistake is {worst.taken_for!r}."
+            f"Its worst cell is {cell_text(worst.cell)}: {round(score.value * worst.rows):,} of {worst.rows:,} rows "
+            f"are right ({score.low:.0%} to {score.high:.0%}), and the commonest mistake is {worst.taken_for!r}."
         )
     if grade.blanks:
         others = plain.value * scores.rows / max(scores.rows - grade.blanks, 1)
-        headline += f". It has no answer for {grade.blanks:,} of them, which count as wrong; of the others, {others:.0%} are right"
+        headline += f". It has no answer for {grade.blanks:,} of them, which count as wrong"
+        headline += f"; of the others, {others:.0%} are right"
     if grade.seen and grade.unseen:
         seen, unseen = (own.plain.value for own in (grade.seen, grade.unseen))
         lines.append(f"It gets {seen:.0%} on cells that the training rows have, and {unseen:.0%} on the others.")

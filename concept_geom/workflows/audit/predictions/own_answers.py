@@ -43,6 +43,8 @@ def _seen_cells(model: ConceptModel, data: ConceptData, grid: Grid, training: np
     cells = record.get("cells")
     if cells and set(cells["concepts"]) <= set(grid.names) and "added" not in record:
         return grid.count(seen_rows(cells, model.concepts, data, grid.rows)) > 0
+    if record.get("repair", {}).get("complete") and set(grid.names) <= set(model.concepts):
+        return grid.whole
     return grid.count(training) > 0 if training.any() else None
 
 # %% ../../../../nbs/api/workflows/audit/predictions/own_answers.ipynb #3b8c8b93
@@ -51,7 +53,8 @@ def own_answers(
     features: Vectors,  # the model's, of all the data's rows
     data: ConceptData,
     grid: Grid,
-    fresh: np.ndarray,  # a mask of the grid's rows that may be scored
+    training: np.ndarray,  # a mask of the grid's rows that made it
+    fresh: np.ndarray,  # and of those that may be scored
     names: list[str],  # the concepts to grade
 ) -> Graded | None:
     "On the fresh test rows; without any test rows, on all fresh ones. None if it reads none of these concepts."
@@ -73,7 +76,6 @@ def own_answers(
             if decoder.concept.categorical:
                 confidence[k] = decoder.probabilities(z).amax(1).numpy()
         replies.append(Reply(levels, confidence=confidence))
-    training = np.isin(data.inputs.fingerprints[grid.rows], model.parts.met.numpy())
     answers = Answers.of(grid, positions, Reply.joined(replies), _seen_cells(model, data, grid, training))
     note = f"Graded the model's own answers on {len(positions):,} rows that it has never met."
     return Graded(replace(answers, strangers=strangers), training if training.any() else None, [note])

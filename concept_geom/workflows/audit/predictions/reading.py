@@ -22,7 +22,7 @@ from ....data.grid import Grid
 from ....data.tables.joining import Rows, join
 from ....data.tables.table import Table, read_table
 from ....errors import InputError, listing, unknown
-from ..answers import NO_ANSWER
+from ....experiment.answers import NO_ANSWER
 from .choosing import Claim, Rank, agreement, choose, found_claims, given_claims
 from .classes import check_order, flag_for, owner_of, read_classes
 from .columns import TRUE, Title
