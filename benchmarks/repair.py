@@ -1,9 +1,13 @@
 """Repair on photographs, beside its peers: python benchmarks/repair.py PHOTOS [--part PART]
 
-peers   unseen and seen cells, by a logistic probe, the projection, CRM, and repair without and with a pool
+peers   unseen and seen cells, by a logistic probe, the projection, CRM, and repair; whether its estimates hold
+mixes   a pool and test rows of which 0%, 10% or 50% are in unseen cells
 pools   what a poor pool costs
 skewed  every cell seen, but 95% of each object's rows from one source
+shift   only the first concept is labeled, and the second shifts
 """
+
+import time
 
 import numpy as np
 import pandas as pd
@@ -47,14 +51,31 @@ def crm(x: np.ndarray, labels: pd.DataFrame, new: np.ndarray, penalty: float = 0
     return np.stack([own[joint.logsumexp(other).argmax(1).numpy()] for own, other in zip(classes, (2, 1))], 1)
 
 
-def repaired(task: Task, pool: pd.DataFrame | list[str] | None) -> dict:
+def estimates(task: Task, model: cg.ConceptModel, right: np.ndarray) -> dict:
+    """Whether each concept's interval for unseen cells covers its test score, and how wide it is."""
+    test, found = task.part("test"), {}
+    truth = pd.DataFrame(right, test.index)[~test.seen].groupby([test[name] for name in task.concepts]).mean().mean()
+    for k, own in enumerate(model.parts.record["repair"]["unseen"]["concepts"].values()):
+        low, high = own["intervals"]["repaired"]
+        found |= {f"covered {k}": float(low <= truth[k] <= high), f"width {k}": high - low}
+    return found
+
+
+def repaired(task: Task, pool: pd.DataFrame | list[str] | None, mix: str = "auto") -> dict:
     paths = None if pool is None else list(pool if isinstance(pool, list) else pool.image)
-    model, test = task.repair(task.part("train"), unlabeled=paths), task.part("test")
+    start = time.process_time()
+    model, test = task.repair(task.part("train"), unlabeled=paths, mix=mix), task.part("test")
+    seconds = time.process_time() - start
     answers = model.decode(task.embed(model, test), confidence=True)
     right = answers[task.concepts].to_numpy() == test[task.concepts].to_numpy()
     sure = (answers.filter(like="_confidence").to_numpy() > 0.9) & ~test.seen.to_numpy()[:, None]
     calibration = {"right above .9": right[sure].mean(), "share above .9": sure[~test.seen].mean()}
-    return {**task.by_cell(answers[task.concepts], test), **calibration}
+    return {
+        **task.by_cell(answers[task.concepts], test),
+        **calibration,
+        **estimates(task, model, right),
+        "seconds": seconds,
+    }
 
 
 def peers(task: Task, _) -> dict[str, dict]:
@@ -66,7 +87,35 @@ def peers(task: Task, _) -> dict[str, dict]:
         "CRM": crm(x, labels, new),
     }
     scores = {name: dict(task.by_cell(answer, test)) for name, answer in answers.items()}
-    return scores | {"repair": repaired(task, None), "repair with the pool": repaired(task, task.part("unlabeled"))}
+    scores |= {"repair": repaired(task, None), "repair --mix even": repaired(task, None, "even")}
+    return scores | {"repair with the pool": repaired(task, task.part("unlabeled"))}
+
+
+def mixes(task: Task, _) -> dict[str, dict]:
+    """The test rows are weighed to have the pool's mix, so that all of them count."""
+    train, pool, test = (task.part(name) for name in ("train", "unlabeled", "test"))
+    probed = np.stack([probe(task.output(train), train[name]).predict(task.output(test)) for name in task.concepts], 1)
+    scores: dict[str, dict] = {"logistic probe": {}, "repair": {}}
+    for share in (0, 0.1, 0.5):
+        unseen = pool[~pool.seen].head(round(pool.seen.sum() * share / (1 - share)))
+        seen = pool[pool.seen].head(round(len(unseen) * (1 - share) / share) if share else len(pool))
+        model = task.repair(train, unlabeled=[*seen.image, *unseen.image])
+        for name, answers in zip(scores, (probed, model.decode(task.embed(model, test)).to_numpy())):
+            right = (answers == test[task.concepts].to_numpy()).mean(1)
+            scores[name][f"{share:.0%} unseen"] = (1 - share) * right[test.seen].mean() + share * right[
+                ~test.seen
+            ].mean()
+    return scores
+
+
+def shift(task: Task, _) -> dict[str, dict]:
+    name, train, test = task.concepts[0], task.part("train"), task.part("test")
+    model = cg.repair(cg.read(train[["image", name]].assign(split="train"), name), **task.encoder)
+    answers = {
+        "logistic probe": probe(task.output(train), train[name]).predict(task.output(test)),
+        "repair": model.decode(task.embed(model, test))[name].to_numpy(),
+    }
+    return {key: {"unseen": (own == test[name])[~test.seen].mean()} for key, own in answers.items()}
 
 
 def pools(task: Task, foreign: list[str]) -> dict[str, dict]:
@@ -110,12 +159,18 @@ def skewed(task: Task, _) -> dict[str, dict]:
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--part", choices=["peers", "pools", "skewed"], default="peers")
+    parts = {part.__name__: part for part in (peers, mixes, pools, skewed, shift)}
+    arguments.add_argument("--part", choices=parts, default="peers")
     options, results = arguments.parse_args(), []
     everything = list(tasks(options))
     for task in everything:
         others = [own.rows.image for own in everything if own.name != task.name]
         foreign = list(pd.concat(others).drop_duplicates().sample(frac=1, random_state=0)) if others else []
-        found = {"peers": peers, "pools": pools, "skewed": skewed}[options.part](task, foreign)
+        found = parts[options.part](task, foreign)
         results += [{"method": name, "set": task.name, **scores} for name, scores in found.items()]
-    print_means(results, "method")
+    table = pd.DataFrame(results)
+    print_means(table.drop(columns=table.filter(regex="covered|width")).to_dict("records"), "method")
+    for name, own in table.groupby("method", sort=False):
+        covered, widths = (own.filter(like=key).stack().dropna() for key in ("covered", "width"))
+        if len(covered):
+            print(f"{name}: {covered.sum():.0f} of {len(covered)} intervals cover; median width {widths.median():.3f}")
