@@ -27,7 +27,7 @@ from ..geometry.neighbors import RANK, linked, twins
 def name_ids(names: Iterable[str]) -> np.ndarray:
     return np.array([content_hash(name.encode(errors="backslashreplace")) for name in names], np.int64)
 
-
+# %% ../../nbs/api/data/copies.ipynb #f595eb44
 def row_ids(inputs: Inputs, opened: bool) -> np.ndarray:
     "An ID for each row, which no other row has. `opened` says that the rows' content may be read."
     names = inputs.names
@@ -72,7 +72,7 @@ def same_files(inputs: Inputs) -> np.ndarray:
         return pd.factorize(np.array([str(inputs.source(row)) for row in range(len(inputs))], object))[0]
     return pd.factorize(inputs.rows)[0] if isinstance(inputs, Vectors) else np.arange(len(inputs))
 
-
+# %% ../../nbs/api/data/copies.ipynb #8015cb81
 def exact_copies(data: ConceptData) -> np.ndarray:
     "A number for each row, which the rows of one file, or of one content, share."
     sets = pd.factorize(data.inputs.hashes)[0]
@@ -188,7 +188,7 @@ def together(data: ConceptData, copies: np.ndarray) -> tuple[ConceptData, list[s
         data = replace(data, ids=ids).drawn() if was_drawn else replace(data, ids=ids)
     return _without_leaks(data, copies)
 
-
+# %% ../../nbs/api/data/copies.ipynb #a8ecd05c
 def with_copies_together(data: ConceptData, features: Vectors, width: int | None = None) -> ConceptData:
     "The data with copies in one unit, and on one side. The first `width` of `features` are the encoder's output."
     data, notes = together(data, find_copies(data, features, width))

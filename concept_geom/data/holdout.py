@@ -128,7 +128,7 @@ def final_split(
             )
     return data, cells, notes + _gaps(data)
 
-
+# %% ../../nbs/api/data/holdout.ipynb #8985ad18
 def hold_out(
     data: ConceptData,
     seen_per_value: int | None = None,

@@ -23,7 +23,7 @@ def widest_float(device: torch.device) -> torch.dtype:
             raise
         return torch.float32
 
-
+# %% ../../nbs/api/geometry/moments.ipynb #626cc1ad
 @dataclass(frozen=True)
 class Moments:
     "A count, a mean and a centered scatter matrix, in float64. Add two to join them."

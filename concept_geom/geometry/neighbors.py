@@ -123,7 +123,7 @@ def _allowed(chance: float, fullness: float) -> float:
     "Rows that fill fewer dimensions than photographs do are given far less of the chance."
     return chance * min(1, fullness) ** 4
 
-
+# %% ../../nbs/api/geometry/neighbors.ipynb #df21fd55
 def _beyond_chance(found: _Pairs) -> np.ndarray:
     "A mask of the pairs that are closer, or more alone, than chance would make them."
     dimension = found.dimension

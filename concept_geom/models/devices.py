@@ -42,7 +42,7 @@ def _has_nvidia_gpu() -> bool:
     except (OSError, subprocess.TimeoutExpired):
         return False
 
-
+# %% ../../nbs/api/models/devices.ipynb #2be7a162
 def _cuda_remedy(failure: str) -> str:
     builds = "from https://pytorch.org/get-started/locally/"
     if not torch.backends.cuda.is_built():
@@ -67,12 +67,12 @@ def _automatic_choice() -> str:
         warn(f"Using the CPU, since torch can't use this machine's GPU ({failure}). {_cuda_remedy(failure)}")
     return "cpu" if failure else "cuda"
 
-
+# %% ../../nbs/api/models/devices.ipynb #1dee0c44
 def device_of(module: nn.Module) -> torch.device:
     "Where a module's weights are; the CPU if it has none."
     return next((tensor.device for tensor in chain(module.parameters(), module.buffers())), torch.device("cpu"))
 
-
+# %% ../../nbs/api/models/devices.ipynb #e4dba081
 def pick_device(name: Any = "auto", encoder: Any = None) -> torch.device:
     "The named device. `auto` is the GPU that `encoder` is on, or else CUDA. Under torchrun, each process gets its own."
     if name in ("auto", None):

@@ -32,7 +32,7 @@ def as_rows(space: ConceptSpace, features: Features) -> Tensor:
         raise InputError("Some features hold NaN or infinity. Leave those rows out.")
     return rows
 
-
+# %% ../../nbs/api/models/edits.ipynb #f72ef1f5
 def like(rows: Tensor, given: Features) -> Tensor:
     "A result in the type, place and rank of the features that were given."
     rows = rows[0] if given.ndim == 1 and len(rows) == 1 else rows
@@ -48,14 +48,14 @@ def concept_names(space: ConceptSpace, concepts: str | Sequence[str]) -> list[st
             raise InputError(unknown("concept", name, space.decoders))
     return names
 
-
+# %% ../../nbs/api/models/edits.ipynb #5ad18d26
 def _by_concept(space: ConceptSpace, given: Any) -> list[tuple[Concept, Any]]:
     if not hasattr(given, "keys"):
         raise InputError(f"Give a dict by concept, as in {{{next(iter(space.decoders))!r}: ...}}, not {given!r}.")
     names = concept_names(space, list(given.keys())) if len(given.keys()) else []
     return [(space.decoders[name].concept, given[name]) for name in names]
 
-
+# %% ../../nbs/api/models/edits.ipynb #b87508a3
 def _per_row(concept: Concept, given: Any, rows: Tensor) -> Tensor:
     given = given.tolist() if hasattr(given, "tolist") else given
     values = given if isinstance(given, list | tuple | range) else [given]
@@ -85,7 +85,7 @@ def edited(space: ConceptSpace, features: Features, labels: Mapping[str, Any]) -
         rows = space.edit(rows, concept.name, codes)
     return like(rows, features)
 
-
+# %% ../../nbs/api/models/edits.ipynb #49c9662b
 def shifted(space: ConceptSpace, features: Features, amounts: Mapping[str, Any]) -> Tensor:
     rows = as_rows(space, features)
     for concept, given in _by_concept(space, amounts):
@@ -104,14 +104,14 @@ def _paired(space: ConceptSpace, first: Features, second: Features) -> tuple[Ten
         raise InputError(f"Can't pair {len(rows)} features with {len(others)}. Give equally many, or one.")
     return rows, others
 
-
+# %% ../../nbs/api/models/edits.ipynb #da364247
 def transferred(space: ConceptSpace, features: Features, source: Features, concepts: str | Sequence[str]) -> Tensor:
     rows, others = _paired(space, features, source)
     for name in concept_names(space, concepts):
         rows = space.transfer(rows, name, others)
     return like(rows, features)
 
-
+# %% ../../nbs/api/models/edits.ipynb #836d26f9
 def summed(space: ConceptSpace, first: Features, second: Features, sign: int) -> Tensor:
     "μ + (first − μ) + sign · (second − μ)."
     rows, others = _paired(space, first, second)

@@ -82,7 +82,7 @@ def check_same_job(before: dict[str, Any], now: dict[str, Any]) -> None:
     ]
     _refuse(changes)
 
-
+# %% ../../nbs/api/training/checkpoint.ipynb #553f5686
 def _refuse(changes: list[str]) -> None:
     if changes:
         raise InputError(
@@ -108,7 +108,7 @@ def _loss_answers(learn: Any, weights: dict[str, Tensor]) -> dict[str, list[Tens
     own |= dict(zip(["extra_loss"], objective.last_extras))
     return {name: [term.detach(), _gradient(term, z)] for name, term in own.items()}
 
-
+# %% ../../nbs/api/training/checkpoint.ipynb #2c0bd7d2
 def _gradient(term: Tensor, z: Tensor) -> Tensor:
     return torch.autograd.grad(term + 0 * z.sum(), z, retain_graph=True)[0]
 

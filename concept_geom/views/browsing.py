@@ -16,10 +16,10 @@ from torch import Tensor
 
 from ..data.dataset import ConceptData
 from ..errors import ConceptWarning, InputError
+from ..experiment.answers import Answers
 from ..geometry.space import nearest
 from ..models.concept_model import ConceptModel
 from ..models.decoders import joined
-from ..experiment.answers import Answers
 
 # %% ../../nbs/api/views/browsing.ipynb #0d2beb62
 class Gallery:

@@ -121,7 +121,7 @@ class Items(Inputs):
 def _inputs_of(dataset: Any) -> _Fetch:
     return lambda rows: [on_host(item[0] if isinstance(item := dataset[row], tuple | list) else item) for row in rows]
 
-
+# %% ../../../nbs/api/data/inputs/adapters.ipynb #e19f553d
 def _forkable(dataset: Any) -> bool:
     "Whether its items are made without a GPU, as far as the first one shows."
     entries = tree_leaves(dataset[0]) if len(dataset) else []

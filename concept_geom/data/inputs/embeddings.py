@@ -48,7 +48,7 @@ def _appended(path: Path, size: int) -> dict[str, np.ndarray]:
         file.seek(start)
         return {MET: np.load(file, allow_pickle=False)[MET]}
 
-
+# %% ../../../nbs/api/data/inputs/embeddings.ipynb #edb46bc5
 def _arrays_in(path: Path) -> dict[Any, Any]:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give the path of the embeddings.")

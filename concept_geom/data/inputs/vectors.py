@@ -68,7 +68,7 @@ def _numbered(titles: Sequence[str]) -> np.ndarray | None:
     places = numbers - numbers.min()
     return places if numbers.min() <= 1 and len(set(places)) == places.max() + 1 == len(places) else None
 
-
+# %% ../../../nbs/api/data/inputs/vectors.ipynb #46a10168
 def column_order(titles: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
     "The position among `titles` of each wanted column."
     places = {title: place for place, title in enumerate(titles)}

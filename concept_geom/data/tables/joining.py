@@ -109,7 +109,7 @@ def _pairs(columns: Mapping[str, list[Any]], other: Rows, chosen: bool) -> list[
                 pairs.append(_Pair(column, rows, (share > 0.5, not counts, real_names, same, share == 1), firsts))
     return pairs
 
-
+# %% ../../../nbs/api/data/tables/joining.ipynb #18e8ce63
 def _firsts(names: Sequence[Any]) -> np.ndarray:
     first: dict[str | int, int] = {}
     return np.array([first.setdefault(spelled(name) or row, row) for row, name in enumerate(names)])
@@ -118,7 +118,7 @@ def _firsts(names: Sequence[Any]) -> np.ndarray:
 def _are_numbers(cells: Sequence[Any]) -> bool:
     return all(spelled(cell).isdecimal() for cell in islice(cells, 20))
 
-
+# %% ../../../nbs/api/data/tables/joining.ipynb #0fd52a15
 def _without_numbers(columns: dict[str, list[Any]], other: Rows) -> dict[str, list[Any]]:
     both_have_files = any(map(are_files, columns.values())) and any(map(are_files, other.names.values()))
     return {title: cells for title, cells in columns.items() if not (both_have_files and _are_numbers(cells))}

@@ -131,7 +131,7 @@ def _found(wanted: list[str], paths: list[str], by_ending: dict[str, int]) -> np
 def _without_suffix(name: str) -> str:
     return name.rpartition(".")[0] if has_image_suffix(name) else name
 
-
+# %% ../../../nbs/api/data/tables/names.ipynb #efc74c70
 def _plainly(name: str) -> str:
     return _without_suffix(from_address(name))
 

@@ -18,12 +18,12 @@ from .rule import Examples, RepairRule
 def _columns(levels: Tensor, sizes: Sequence[int]) -> Tensor:
     return levels + torch.tensor([0, *sizes[:-1]]).cumsum(0)
 
-
+# %% ../../../nbs/api/geometry/repair/sums.ipynb #24616135
 def _added_up(means: Tensor, levels: Tensor, sizes: Sequence[int]) -> Tensor:
     "A @ means."
     return nn.functional.embedding_bag(_columns(levels, sizes), means, mode="sum")
 
-
+# %% ../../../nbs/api/geometry/repair/sums.ipynb #9a7114e3
 def _inverse_gram(columns: Tensor, entries: Tensor, count: int, penalty: float) -> Tensor:
     "(AᵀA + penalty · I)⁻¹, for `count` columns."
     gram = penalty * torch.eye(count, dtype=torch.float64)
@@ -31,7 +31,7 @@ def _inverse_gram(columns: Tensor, entries: Tensor, count: int, penalty: float) 
         gram.index_put_((column[:, None], columns), entry[:, None] * entries, accumulate=True)
     return torch.cholesky_inverse(torch.linalg.cholesky(gram))
 
-
+# %% ../../../nbs/api/geometry/repair/sums.ipynb #c179b215
 def _leverage(columns: Tensor, entries: Tensor, count: int) -> Tensor:
     inverse = _inverse_gram(columns, entries, count, 1e-6)
     terms = [
@@ -63,7 +63,7 @@ def _shortening(x: Tensor) -> Tensor:
     lengths = x.norm(dim=1).clamp(min=1e-12)
     return (_LONGEST * lengths.median() / lengths).clamp(max=1)
 
-
+# %% ../../../nbs/api/geometry/repair/sums.ipynb #8e988ee7
 def _uneven_weights(x: Tensor) -> Tensor:
     "About 1, and 0 for the copies of a row."
     random = torch.Generator().manual_seed(0)
@@ -120,12 +120,12 @@ _ROWS_PER_LEVEL = 4
 def _sample_size(sizes: Sequence[int]) -> int:
     return max(_SAMPLED_ROWS, _ROWS_PER_LEVEL * sum(sizes))
 
-
+# %% ../../../nbs/api/geometry/repair/sums.ipynb #f8ecef86
 def _evening(levels: Tensor, weights: Tensor) -> Tensor:
     "Weights under which all levels are about equally common."
     return weights * torch.stack([1 / own.bincount(weights)[own] for own in levels.T]).sum(0)
 
-
+# %% ../../../nbs/api/geometry/repair/sums.ipynb #9929f5fc
 def even_sample(levels: Tensor, sizes: Sequence[int]) -> Tensor:
     "The places of a few thousand rows, in order."
     chances = _evening(levels, torch.ones(len(levels)))
@@ -220,7 +220,7 @@ class RowSums(nn.Module):
         for family, counts in zip(self.families, self.counts):
             counts.index_put_(tuple(rows.levels[:, family].T), rows.weights.to(counts), accumulate=True)
 
-
+# %% ../../../nbs/api/geometry/repair/sums.ipynb #287f7354
 def new_columns(before: Sequence[int], after: Sequence[int]) -> Tensor:
     "Of all levels side by side, which are new."
     return torch.cat([torch.arange(size) >= old for old, size in zip(before, after)])

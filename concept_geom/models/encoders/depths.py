@@ -38,7 +38,7 @@ def _timm_states(network: Any, x: Tensor, indices: list[int] | None) -> tuple[Te
     states = [each if isinstance(each, Tensor) else torch.cat([each[1], each[0].flatten(2).mT], 1) for each in found]
     return network.forward_head(last), states
 
-
+# %% ../../../nbs/api/models/encoders/depths.ipynb #18810f10
 def _states(network: nn.Module, x: Tensor, indices: list[int] | None = None) -> tuple[Tensor, list[Tensor]]:
     "The network's output, and the states at `indices`, or all of them."
     if not isinstance(network, Transformer):

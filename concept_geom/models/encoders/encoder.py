@@ -71,7 +71,7 @@ def _type_of(network: nn.Module) -> str:
     types = (tensor.dtype for tensor in chain(network.parameters(), network.buffers()) if tensor.is_floating_point())
     return str(next(types, torch.float32)).removeprefix("torch.")
 
-
+# %% ../../../nbs/api/models/encoders/encoder.ipynb #7251c8fb
 def _quickened(encoder: "Encoder") -> Callable[[Tensor], Tensor]:
     quickly = shortcuts_for(encoder, encoder.example(1))
 

@@ -48,7 +48,7 @@ def _answer(encoder: Encoder) -> Tensor:
     half = any(weight.dtype in (torch.float16, torch.bfloat16) for weight in encoder.parameters())
     return answer.bfloat16() if half else answer
 
-
+# %% ../../../nbs/api/models/encoders/fixed_answers.ipynb #766b5a7d
 def _encoders(module: nn.Module) -> dict[str, Encoder]:
     "Those with a network of their own, by path."
     found = {path: part for path, part in module.named_modules() if isinstance(part, Encoder)}
@@ -64,7 +64,7 @@ def fixed_answers(module: nn.Module) -> dict[str, Tensor]:
             answers[path] = answer
     return answers
 
-
+# %% ../../../nbs/api/models/encoders/fixed_answers.ipynb #0aa592a2
 def changed_encoder(module: nn.Module, kept: dict[str, Tensor]) -> Encoder | None:
     "The first that no longer gives its kept answer."
     known = {path: encoder for path, encoder in _encoders(module).items() if path in kept}

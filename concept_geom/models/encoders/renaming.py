@@ -25,7 +25,7 @@ def under(prefix: str, tensors: Tensors) -> Tensors:
     "Those whose names have this prefix, without it."
     return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
-
+# %% ../../../nbs/api/models/encoders/renaming.ipynb #d90919c4
 def _replaced(tensors: Tensors, prefix: str, part: Tensors) -> Tensors:
     others = {name: tensor for name, tensor in tensors.items() if not name.startswith(prefix)}
     return others | {prefix + name: tensor for name, tensor in part.items()}
@@ -116,7 +116,7 @@ def _converted(model: Any, saved: Tensors) -> Tensors:
         name: value for name, value in read.state_dict().items() if name in own.keys() - report["missing_keys"]
     }
 
-
+# %% ../../../nbs/api/models/encoders/renaming.ipynb #034f150b
 def is_buffer(module: nn.Module, name: str) -> bool:
     "Whether a saved tensor is no weight, wherever its layer has moved."
     return name.rpartition(".")[2] in {buffer.rpartition(".")[2] for buffer, _ in module.named_buffers()}
@@ -130,7 +130,7 @@ def library_models(module: nn.Module, prefix: str = "") -> Iterator[tuple[str, A
     for name, child in module.named_children():
         yield from library_models(child, f"{prefix}{name}.")
 
-
+# %% ../../../nbs/api/models/encoders/renaming.ipynb #e8bc36f2
 def installed_weights(module: nn.Module, saved: Tensors) -> Tensors:
     "Saved weights under the names that the module has now."
     for prefix, model in library_models(module):

@@ -46,7 +46,7 @@ class Rank(IntEnum):
     PLAIN = 3  # object, label, score
     UNKNOWN = 4  # object_resnet
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/choosing.ipynb #81507dce
 @dataclass(frozen=True, eq=False)
 class Claim:
     "A reading that could be the model's."
@@ -120,7 +120,7 @@ def _column_claims(table: Table, side: Levels, column: str, classes: Sequence[st
             claims.append(Claim(side, own, title, rank))
     return claims
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/choosing.ipynb #bf38b49f
 def found_claims(table: Table, side: Levels, titles: Sequence[str], classes: Sequence[str] | None) -> list[Claim]:
     "The claims of these columns."
     claims = _family_claims(table, side, titles, classes)
@@ -144,7 +144,7 @@ def _fit(claim: Claim) -> set[str]:
     merits = {"readable": True, "as written": as_written, "complete": complete}
     return {name for name, holds in merits.items() if holds and not reading.fault}
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/choosing.ipynb #3c7083ec
 def _beats(first: Claim, second: Claim) -> bool:
     "Whether `first` shows that `second`, which names no concept, isn't about its own."
     if first.side is second.side or second.title.named or first.rank == Rank.UNKNOWN:
@@ -162,7 +162,7 @@ def agreement(claim: Claim, truth: np.ndarray) -> float:
     both = (truth != NO_ANSWER) & (claim.reading.levels != NO_ANSWER)
     return float(np.mean(claim.reading.levels[both] == truth[both])) if both.any() else 0.0
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/choosing.ipynb #48d41db5
 def _contenders(claims: Sequence[Claim], truth: np.ndarray) -> list[Claim]:
     best = min((claim.rank for claim in claims), default=Rank.UNKNOWN)
     if best >= Rank.PLAIN:
@@ -181,7 +181,7 @@ def _ask(
     lines += [flag_for("predicted", claims[0].side.name, column) for column in others]
     raise InputError(bullets(f"{heading} Say which column holds the model's answers:", lines, most=20))
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/choosing.ipynb #ab17d714
 def _chosen(table: Table, claims: Sequence[Claim], truth: Mapping[str, np.ndarray]) -> Claim:
     first = min(claims, key=lambda claim: claim.rank)
     if any((claim.reading.levels != first.reading.levels).any() for claim in claims):
@@ -224,7 +224,7 @@ def _with_confidence(table: Table, claim: Claim, spare: Sequence[str], alone: bo
     reading = replace(claim.reading, confidence=numbers, titles=(*claim.reading.titles, *fitting))
     return replace(claim, reading=reading)
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/choosing.ipynb #1c5bd2d8
 def _vouched_for(claim: Claim) -> Claim:
     beside = [Title.of(column, claim.side.name) for column in claim.reading.titles[1:]]
     sure = claim.rank == Rank.PLAIN and any(own.named and own.says(CONFIDENCE) for own in beside)

@@ -37,7 +37,7 @@ def _listed_in(source: "str | os.PathLike[str]") -> Any:
     except ValueError as error:
         raise InputError(f"{path} isn't JSON ({error}). Write a list of the classes.") from None
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/classes.ipynb #128ff2d2
 def read_classes(given: Any) -> list[str]:
     "A model's classes, in the order of its scores."
     listed = _listed_in(given) if isinstance(given, str | os.PathLike) else given
@@ -85,7 +85,7 @@ def _clearly_better(theirs: np.ndarray, ours: np.ndarray) -> bool:
     lost = np.sum(ours & ~theirs)
     return bool(gained > 2 * lost and gained - lost > 3 * np.sqrt(gained + lost))
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/classes.ipynb #bec3054c
 def _rival_orders(
     side: Levels, numbers: np.ndarray, truth: np.ndarray, right: np.ndarray, any_order: bool
 ) -> list[Any]:
@@ -110,7 +110,7 @@ def _order_flag(side: Levels, order: Sequence[Label]) -> str:
         return f"{flag_for('classes', side.name, 'FILE')}, with the lines {listing(order, 4)}"
     return flag_for("classes", side.name, ",".join(map(str, order)))
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/classes.ipynb #f8c62bc4
 def check_order(
     side: Levels,
     numbers: np.ndarray,  # each row's class number

@@ -82,7 +82,7 @@ def numbers_in(table: Table, title: str, strict: bool = False) -> np.ndarray | N
         raise InputError(f"{where}: {cells[place]!r} in {title!r} {fault}. Correct it, or empty the cell.")
     return None if numerals.faults else np.append(numerals.values, np.nan)[places]
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/columns.ipynb #c0b2ceb7
 def has_fractions(numbers: np.ndarray) -> bool:
     return bool((numbers[np.isfinite(numbers)] % 1).any())
 
@@ -110,7 +110,7 @@ def _gaps_to_one(columns: Iterable[np.ndarray]) -> np.ndarray:
     totals = np.sum(list(columns), axis=0)
     return np.abs(totals[~np.isnan(totals)] - 1)
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/columns.ipynb #c3a3c930
 def _class_titles(numbers: dict[str, np.ndarray], known: list[str], framed: bool) -> list[str]:
     "Which of a frame's columns are classes. The `known` ones surely are."
     if (_gaps_to_one(numbers[title] for title in known) < SUM_TOLERANCE).all():
@@ -138,7 +138,7 @@ def _family(table: Table, index: Concept, frame: str, classes: dict[str, str]) -
     kept = _class_titles(numbers, known, framed=frame != "*")
     return Family(frame, {title: classes[title] for title in kept}, np.array([numbers[title] for title in kept]).T)
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/columns.ipynb #c5e8bd1f
 def families(table: Table, side: Levels, titles: Iterable[str]) -> list[Family]:
     "The families among these columns. A column belongs to the largest that it fits."
     frames: dict[str, dict[str, str]] = {}

@@ -62,7 +62,7 @@ def _by_concept(given: Mapping[Any, Any], grid: Grid) -> dict[str, Any]:
             raise InputError(unknown("concept", name, grid.names))
     return {names[label_key(name)]: value for name, value in given.items()}
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/reading.ipynb #24f585b7
 def _class_lists(classes: Any, grid: Grid, sides: Sequence[Levels]) -> dict[str, list[str]]:
     if classes is None:
         return {}

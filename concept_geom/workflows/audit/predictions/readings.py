@@ -142,7 +142,7 @@ def mostly_levels(found: Reading, side: Levels) -> bool:
     answers = found.levels[found.levels != NO_ANSWER]
     return bool(2 * np.sum(answers < len(side)) > len(answers))
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/readings.ipynb #83c70d23
 def _of_labels(written: Reading, side: Levels, positions: np.ndarray | None, numbers: np.ndarray | None) -> Reading:
     "Whole numbers of a concept that is an amount count as the nearest level, unless most of them are levels."
     if numbers is None or side.concept.categorical:
@@ -155,7 +155,7 @@ def _are_scores(numbers: np.ndarray, written: Reading, side: Levels) -> bool:
     fractional = np.isfinite(numbers) & (numbers != numbers.round())
     return bool(fractional.any() and np.mean(written.levels[fractional] < len(side)) <= 0.5)
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/readings.ipynb #7c703e3c
 def _as_kind(
     kind: str, written: Reading, numbers: np.ndarray | None, side: Levels, classes: Sequence[str] | None
 ) -> Reading:
@@ -187,7 +187,7 @@ def _of_cells(table: Table, column: str, side: Levels, classes: Sequence[str] | 
         return [_as_kind(own, written, numbers, side, classes) for own in kinds]
     return [_of_labels(written, side, positions, numbers if labels else None)]
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/readings.ipynb #3f7dd07d
 def column_readings(
     table: Table, column: str, side: Levels, classes: Sequence[str] | None = None, kind: str = ""
 ) -> list[Reading]:
