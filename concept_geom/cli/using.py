@@ -73,6 +73,9 @@ _Unknown = Annotated[
     float | None,
     typer.Option(help="Flag classes that the model has never met, and about this share of known rows.", metavar="RATE"),
 ]
+_Accept = Annotated[
+    float | None, typer.Option(help="Mark answers of which this share is right, such as 0.97.", metavar="SHARE")
+]
 _Source = Annotated[str, typer.Argument(help="A RUN, timm:NAME, hf:NAME or a model's folder.", metavar="RUN | ENCODER")]
 
 # %% ../../nbs/api/cli/using.ipynb #c21afc14
@@ -81,6 +84,7 @@ def predict(
     reading: flag.Input,
     sources: _Sources = None,
     out: _MaybeOut = None,
+    accept: _Accept = None,
     unknown: _Unknown = None,
     seed: flag.Seed = None,
     device: flag.Device = None,
@@ -94,7 +98,7 @@ def predict(
     from concept_geom.workflows.outputs import predictions
 
     with claim_file(out, overwrite):
-        table = predictions(load(run, device), _read(sources, reading.options(seed), out), unknown, precision)
+        table = predictions(load(run, device), _read(sources, reading.options(seed), out), unknown, precision, accept)
         if out is None:
             return _print_frame("predictions", table, as_json, {})
         write_table(table, out)

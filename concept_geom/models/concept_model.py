@@ -28,12 +28,13 @@ from ..files import claim_file, claim_folder
 from ..geometry.pooling import OrthogonalPooling
 from ..geometry.space import ConceptSpace
 from .branch import Branch, from_cache, joint_space, quickened_branches
-from .decoders import fit_decoders, label_table, unknown_thresholds
+from .decoders import fit_decoders, label_table
 from .devices import default_float32, device_of, pick_device
 from .edits import Features, as_rows, concept_names, edited, like, shifted, summed, transferred
 from .encoders.encoder import make_encoder
 from .encoders.features import computed_features
 from .export import export_onnx
+from .familiarity import thresholds
 from .scoring import Scored
 from .search import match_table, rows_where
 from .storage import MODEL_FILES, ModelParts, load_parts, save_parts
@@ -138,21 +139,31 @@ class ConceptModel(nn.Module):
         rows = as_rows(space, features)
         return {name: like(space.coefficients(rows, name), features) for name in space.axes}
 
-    def _decoding(self, confidence: bool, unknown: float | None) -> Callable[[Features], pd.DataFrame]:
+    def _decoding(
+        self, confidence: bool, unknown: float | None, accept: float | None
+    ) -> Callable[[Features], pd.DataFrame]:
         space = self.space
-        usual = self.parts.record.get("familiar", {})
-        thresholds = {} if unknown is None else unknown_thresholds(self.concepts, usual, unknown)
-        return lambda features: label_table(space, as_rows(space, features), confidence, thresholds)
+        flags = thresholds(self.concepts, self.parts.record, accept, unknown)
+        return lambda features: label_table(space, as_rows(space, features), confidence, flags)
 
-    def decode(self, features: Features, confidence: bool = False, unknown: float | None = None) -> pd.DataFrame:
-        "A column of labels per concept. Classes can also get `NAME_confidence`, and at a rate `NAME_unknown`."
-        return self._decoding(confidence, unknown)(features)
+    def decode(
+        self, features: Features, confidence: bool = False, unknown: float | None = None, *, accept: float | None = None
+    ) -> pd.DataFrame:
+        "A column of labels per concept. Classes can also get `NAME_confidence`, `NAME_accepted` and `NAME_unknown`."
+        return self._decoding(confidence, unknown, accept)(features)
 
     def predict(
-        self, images: Any, confidence: bool = False, unknown: float | None = None, precision: str | None = None
+        self,
+        images: Any,
+        confidence: bool = False,
+        unknown: float | None = None,  # flag new classes, and this share of the known ones
+        precision: str | None = None,
+        *,
+        accept: float | None = None,  # mark answers of which this share is right
     ) -> pd.DataFrame:
         "Embed, then decode."
-        return pd.concat(map(self._decoding(confidence, unknown), self._batches(images, precision)), ignore_index=True)
+        decoding = self._decoding(confidence, unknown, accept)
+        return pd.concat(map(decoding, self._batches(images, precision)), ignore_index=True)
 
     def predict_proba(self, images: Any, precision: str | None = None) -> dict[str, pd.DataFrame]:
         "For each categorical concept, calibrated probabilities with a column per class."

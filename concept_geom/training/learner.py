@@ -230,6 +230,7 @@ class ConceptLearner(Learner):
             "selection": {"by": plan.settings.select, "epoch": epoch},
             "notes": notes,
             "familiar": finish["familiar"],
+            "tallies": finish["tallies"],
         }
         optional = {"cells": plan.cells, "invariances": self.invariances.summary}
         optional["scored_dims"] = plan.dims if network.whole else None

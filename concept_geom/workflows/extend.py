@@ -94,6 +94,9 @@ def _joined_with(old: ConceptModel, plan: Plan, strategy: str, new: ModelParts) 
     for key in ("invariances", "scored_dims", "familiar"):
         if by_concept := before.record.get(key, {}) | new.record.get(key, {}):
             record[key] = by_concept
+    unchanged = {name for branch in kept for name in branch.pool.dims}
+    tallies = {name: own for name, own in before.record.get("tallies", {}).items() if name in unchanged}
+    record["tallies"] = tallies | new.record["tallies"]
     parts = ModelParts(
         [branch.to(plan.device) for branch in (*kept, *new.branches)],
         before.decoders | new.decoders,

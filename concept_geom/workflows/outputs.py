@@ -38,10 +38,14 @@ from ..models.search import rows_where
 
 # %% ../../nbs/api/workflows/outputs.ipynb #a206efed
 def predictions(
-    model: ConceptModel, given: Unlabeled, unknown: float | None = None, precision: str | None = None
+    model: ConceptModel,
+    given: Unlabeled,
+    unknown: float | None = None,
+    precision: str | None = None,
+    accept: float | None = None,
 ) -> pd.DataFrame:
-    "The names, a column per concept, and for classes `NAME_confidence` and, at a rate, `NAME_unknown`."
-    decoded = model.predict(given.usable, True, unknown, precision).set_axis(given.rows)
+    "The names, a column per concept, and for classes `NAME_confidence` and the flags that are asked for."
+    decoded = model.predict(given.usable, True, unknown, precision, accept=accept).set_axis(given.rows)
     if len(given.rows) < len(given.names):  # gaps must not turn the class 3 into 3.0
         decoded = decoded.astype({name: object for name, concept in model.concepts.items() if concept.categorical})
     names = given.names.rename(f"{given.names.name}_") if given.names.name in decoded else given.names

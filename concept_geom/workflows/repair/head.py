@@ -8,6 +8,7 @@ __all__ = ['head_readout', 'Finished', 'finished']
 # %% ../../../nbs/api/workflows/repair/head.ipynb #16aed5ff
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from ...experiment.readouts import Trained, renumbered
 from ...geometry.decoders import Decoder, calibrated
 from ...geometry.pooling import OrthogonalPooling
 from ...geometry.repair.mix import Mix
-from ...models.familiarity import usual_familiarity
+from ...models.familiarity import held_out_tally, usual_familiarity
 from ...models.repaired import RepairHead, centered_pool, plain_decoder
 
 # %% ../../../nbs/api/workflows/repair/head.ipynb #385ad3cf
@@ -52,17 +53,20 @@ class Finished:
     axes: OrthogonalPooling
     decoders: dict[str, Decoder]
     familiar: dict[str, list[float]]  # of held-out rows, by concept
+    tallies: dict[str, dict[str, Any]]
 
 
-def finished(trained: Trained, mix: Mix, shown: Sequence[int], held_out: Answers | None) -> Finished:
-    "`held_out` are answers of `head_readout`."
+def finished(
+    trained: Trained, mix: Mix, shown: Sequence[int], held_out: Answers | None, row_folds: int = 0
+) -> Finished:
+    "`held_out` are answers of `head_readout`, whose first `row_folds` folds left rows out, and not cells."
     training = trained.training
     grid = training.grid
     head = _head(trained, mix, shown)
     pieces = [
         head.read(x)[0] for x in training.rows.x[: len(training.positions)].split(2**22 // training.rows.x.shape[1] + 1)
     ]
-    z, decoders, familiar = {}, {}, {}
+    z, decoders, familiar, tallies = {}, {}, {}, {}
     for k, own in zip(shown, map(torch.cat, zip(*pieces))):
         name = grid.names[k]
         codes = grid.codes[training.positions, k]
@@ -79,4 +83,6 @@ def finished(trained: Trained, mix: Mix, shown: Sequence[int], held_out: Answers
             true = torch.from_numpy(renumbered(answers.levels, training.known)[:, k]).double()
             decoders[name] = calibrated(decoders[name], new, true)
             familiar[name] = usual_familiarity(decoders[name], new) if len(new) else []
-    return Finished(head, centered_pool(head, z), decoders, familiar)
+            alike = answers.folds < row_folds
+            tallies[name] = held_out_tally(decoders[name], new[alike], true[alike], grid.ids[answers.positions[alike]])
+    return Finished(head, centered_pool(head, z), decoders, familiar, tallies)

@@ -198,14 +198,17 @@ def add_classes(model: ConceptModel, data: ConceptData) -> ConceptModel:
 
     device, parts = device_of(model), copy.deepcopy(model.parts)
     branches, decoders = list(parts.branches), dict(parts.decoders)
+    tallies = parts.record.get("tallies", {})
     for place, branch in enumerate(branches):
         if names := [name for name in branch.pool.dims if name in added]:
             batches = computed_features(branch.encoder, model.preprocessing, data.inputs, np.arange(len(data)))
             features = torch.cat(list(batches))
             branches[place], fitted = _grown_branch(branch.cpu(), decoders, concepts, names, features, codes)
             decoders |= fitted
+            tallies = {name: own for name, own in tallies.items() if name not in fitted}  # they counted other answers
 
     record = {key: value for key, value in parts.record.items() if key not in ("job", "repair")} | {"added": added}
+    record["tallies"] = tallies
     met = torch.cat([parts.met, torch.from_numpy(data.inputs.fingerprints)]).unique()
     for name, labels in added.items():
         say(f"Added the {name} {listing(labels)}")

@@ -201,7 +201,7 @@ def repaired(data: ConceptData, request: Request, origin: Origin) -> tuple[Conce
     trials = Trials(samples, split == "train", pool, grid.names.index(request.target) if request.target else None)
     trials.fit_folds()
     mix = choose_mix(trials, name)
-    parts = finished(trials.final, mix, trials.shown, trials.calibration(mix, name != "labels"))
+    parts = finished(trials.final, mix, trials.shown, trials.calibration(mix, name != "labels"), len(trials.of_rows))
     met = data.met | np.isin(data.inputs.fingerprints, met_before)
     summary = summarize(trials, mix, samples.to_score(split == "test", _MOST_TEST_ROWS), met[grid.rows])
 
@@ -212,6 +212,7 @@ def repaired(data: ConceptData, request: Request, origin: Origin) -> tuple[Conce
         keys["before"] = _since(before, data, summary.held_out)
     nuisances = [side.concept.spec for k, side in enumerate(grid.levels) if k not in trials.shown]
     record = {"notes": notes + messages, "nuisances": nuisances, "familiar": parts.familiar, "repair": keys}
+    record["tallies"] = parts.tallies
     record |= {"cells": cells} if cells else {}
 
     # In a split that we drew, the unused rows belong to training's groups, and mustn't pass for test rows later.
