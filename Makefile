@@ -26,7 +26,7 @@ test-notebooks: $(VENV)/.installed-dev
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check
-	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff format --check . concept_geom/models/serve.py
 	$(VENV)/bin/mypy
 
 # The package and the README, from their notebooks.

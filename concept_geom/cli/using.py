@@ -207,10 +207,12 @@ def edit(
 
 # %% ../../nbs/api/cli/using.ipynb #df8f7c9b
 def export(run: flag.Run, out: flag.OutFile, overwrite: flag.Overwrite = False, as_json: flag.AsJson = False) -> None:
-    "Write the model as ONNX, with its preprocessing and class names as JSON beside it."
+    "Write the model as ONNX, with its description as JSON, and a script that labels images without torch."
     from concept_geom.models.concept_model import load
 
-    print_result(load(run, "cpu").export(out, overwrite), as_json, {}, f"Wrote {out} and {out}.json")
+    description = load(run, "cpu").export(out, overwrite)
+    beside = filter(None, [f"{out.name}.json", description["weights"], description["script"]])
+    print_result(description, as_json, {}, f"Wrote {out}, and beside it {', '.join(beside)}")
 
 # %% ../../nbs/api/cli/using.ipynb #e6b73273
 def cache(

@@ -262,7 +262,7 @@ class ConceptModel(nn.Module):
             save_parts(self.parts, folder)
 
     def export(self, path: "str | os.PathLike[str]", overwrite: bool = False) -> dict[str, Any]:
-        "Write an ONNX file, and beside it a JSON file that describes its input and outputs."
+        "Write an ONNX file, a JSON file that describes it and, for images, a script that serves it."
         with claim_file(path := Path(path).expanduser(), overwrite), default_float32():
             return export_onnx(self.parts, path, overwrite)
 

@@ -293,7 +293,7 @@ def test_a_model_grows_and_is_exported(gpu, command, model, table):
     grown = repaired.extend(cg.read(labels[~old.numpy()], ["color", "side"], embeddings=vectors[~old]))
     assert on(gpu, grown) and (grown.predict(vectors).color == labels.color).mean() > 0.9
     if gpu.index == 0:  # an export is slow, and happens on the CPU
-        assert model.export("model.onnx")["outputs"] == ["features", "color", "length", "turn"]
+        assert model.export("model.onnx")["outputs"] == ["features", "color", "length", "turn", "color_familiarity"]
     else:
         cg.fit(cg.read(labels, "color", embeddings=vectors), device=gpu, **QUICK).save("run")
         command("export", "run", "--out", "run.onnx")
