@@ -79,9 +79,9 @@ website:
               - api/geometry/repair/joint.ipynb
               - api/geometry/repair/depths.ipynb
               - api/geometry/repair/pool.ipynb
+              - api/geometry/repair/mix.ipynb
               - api/geometry/repair/rule.ipynb
               - api/geometry/repair/numbers.ipynb
-              - api/geometry/repair/folds.ipynb
           - section: Separate branches
             href: api/training/separate/index.ipynb
             contents:
@@ -93,6 +93,7 @@ website:
         href: api/index.ipynb
         contents:
           - auto: api/data
+          - auto: api/experiment
           - auto: api/models
           - auto: api/training
           - auto: api/workflows

@@ -42,7 +42,7 @@ def _usual_rounds(cells: np.ndarray) -> int:
     dense = all(np.median(np.bincount(levels)[levels]) >= DENSE for levels in cells.T)
     return DENSE_ROUNDS if dense else ROUNDS
 
-
+# %% ../../nbs/api/data/cells.ipynb #faafcf72
 def _queue(cells: np.ndarray, sizes: Sequence[int], rounds: int, random: np.random.Generator) -> np.ndarray:
     "The order in which the cells get their turn."
     shuffled = [random.permutation(size)[levels] for size, levels in zip(sizes, cells.T)]

@@ -125,7 +125,7 @@ def ask(readouts: Mapping[str, Readout], samples: GridSamples, fold: Fold) -> di
             replies[name].append(readout(features))
     return {name: Answers.of(samples.grid, fold.asked, Reply.joined(own), fold.seen) for name, own in replies.items()}
 
-
+# %% ../../nbs/api/experiment/answers.ipynb #7ac8fdad
 def evaluate(
     fit: Callable[[Fold], Mapping[str, Readout]], samples: GridSamples, folds: Iterable[Fold]
 ) -> dict[str, Answers]:

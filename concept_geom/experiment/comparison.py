@@ -33,7 +33,7 @@ class CellChange:
     before: float
     after: float
 
-
+# %% ../../nbs/api/experiment/comparison.ipynb #568c25bb
 MOST_CELLS = 20  # of each kind
 
 
@@ -66,7 +66,7 @@ class Change:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"difference": self.difference.value, "interval": self.difference.interval}
 
-
+# %% ../../nbs/api/experiment/comparison.ipynb #78392d2f
 def change(
     before: Answers,
     after: Answers,

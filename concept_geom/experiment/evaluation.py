@@ -48,7 +48,7 @@ def units_of(answers: Answers, chosen: Sequence[int] = ()) -> list[np.ndarray]:
 def accuracy(right: np.ndarray, units: Sequence[np.ndarray], weights: np.ndarray | None = None) -> Score:
     return Score(float(np.average(right, weights=weights)), *accuracy_interval(right, units, weights))
 
-
+# %% ../../nbs/api/experiment/evaluation.ipynb #69e7ae24
 def _mean_error(gaps: np.ndarray, units: Sequence[np.ndarray], weights: np.ndarray | None = None) -> Score:
     low, high = mean_interval(gaps, units, weights)
     return Score(float(np.average(gaps, weights=weights)), max(low, 0), high)
@@ -64,7 +64,7 @@ class ConceptScores:
     control: float  # of the plain accuracy
     level_control: float
 
-
+# %% ../../nbs/api/experiment/evaluation.ipynb #f41e133e
 def losses(answers: Answers, k: int) -> np.ndarray:
     "Of each answer on concept `k`: 1 if it is wrong; of a number, how far it is off."
     if k not in answers.reply.numbers:
@@ -74,7 +74,7 @@ def losses(answers: Answers, k: int) -> np.ndarray:
         answers.grid.levels[k].concept, read, torch.from_numpy(answers.grid.codes[answers.positions, k])
     ).numpy()
 
-
+# %% ../../nbs/api/experiment/evaluation.ipynb #3df98e14
 def _of_concept(answers: Answers, k: int, units: list[np.ndarray]) -> ConceptScores:
     grid = answers.grid
     asked = answers.answered[:, k]
@@ -107,7 +107,7 @@ class Evaluation:
     rows: int
     cells: int
 
-
+# %% ../../nbs/api/experiment/evaluation.ipynb #3f232e23
 def evaluation(answers: Answers, chosen: Sequence[int] = ()) -> Evaluation | None:
     "None without answers. `chosen` are the concepts whose combinations we chose to hide."
     answers = answers[answers.answered.any(1)]

@@ -30,7 +30,7 @@ def renumbered(levels: np.ndarray, known: list[np.ndarray]) -> np.ndarray:
     places = [own.searchsorted(column).clip(max=len(own) - 1) for own, column in zip(known, levels.T)]
     return np.where(levels < 0, -1, np.stack(places, 1))
 
-
+# %% ../../nbs/api/experiment/readouts.ipynb #772df38a
 def known_levels(levels: np.ndarray) -> list[np.ndarray]:
     return [np.unique(column[column >= 0]) for column in levels.T]
 
@@ -38,7 +38,7 @@ def known_levels(levels: np.ndarray) -> list[np.ndarray]:
 def _spread_out(count: int, most: int) -> slice:
     return slice(None, None, math.ceil(count / most))
 
-
+# %% ../../nbs/api/experiment/readouts.ipynb #f476fd5b
 @dataclass(frozen=True, eq=False)
 class TrainingRows:
     grid: Grid
@@ -117,7 +117,7 @@ def _values(training: TrainingRows, k: int, outputs: Tensor) -> np.ndarray:
     mean, spread = training.unit(k)
     return (mean + spread * outputs[:, 0]).numpy()
 
-
+# %% ../../nbs/api/experiment/readouts.ipynb #d2b7675d
 def _reply(training: TrainingRows, rule: RepairRule, linear: Mapping[int, Linear], features: np.ndarray) -> Reply:
     x = rule.standardized(torch.from_numpy(features))
     chances = rule.marginals(rule.energies(x))
@@ -177,7 +177,7 @@ class Trained:
         }
         return partial(_reply, self.training, self.rule(PROBE), ridges)
 
-
+# %% ../../nbs/api/experiment/readouts.ipynb #3cdaff0e
 PROBE = Mix("labels", 1.0, probe_share=1.0)
 
 

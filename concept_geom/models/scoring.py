@@ -176,7 +176,7 @@ def seen_rows(
     grid[tuple(np.array(cells["seen"]).T)] = True
     return grid[tuple(places)]
 
-
+# %% ../../nbs/api/models/scoring.ipynb #004db9e2
 def _seen_and_unseen(scored: Scored, cells: dict[str, Any]) -> dict[str, Tensor]:
     concepts = {name: scored.space.decoders[name].concept for name in scored.codes}
     seen = seen_rows(cells, concepts, scored.data, scored.rows)

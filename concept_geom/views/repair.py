@@ -66,7 +66,7 @@ def _source(kind: str, part: dict[str, Any]) -> str:
         "For a real score, label some images of unseen cells, and mark them test in a split column."
     )
 
-
+# %% ../../nbs/api/views/repair.ipynb #30e20fd6
 def _no_unseen(summary: dict[str, Any]) -> str:
     if len(summary.get("concepts", [])) == 1:
         return (

@@ -28,7 +28,7 @@ from ...limits import check_limit
 # %% ../../../nbs/api/data/inputs/pixels.ipynb #ee58ded7
 def on_host(given: Any) -> Any:
     "A tensor, or those in a dict or a list, as NumPy can read them. Anything else stays as it is."
-    if isinstance(given, dict):
+    if isinstance(given, dict) and not hasattr(given, "toarray"):  # one of SciPy's sparse arrays is a dict
         return {key: on_host(value) for key, value in given.items()}
     if isinstance(given, list) and given and isinstance(given[0], torch.Tensor):
         return list(map(on_host, given))

@@ -85,6 +85,6 @@ _STEPS = 50  # the answers stop changing long before the loss does
 
 def _minimize(loss: Callable[[], float], parameters: list[Tensor]) -> None:
     optimizer = torch.optim.LBFGS(
-        parameters, max_iter=_STEPS, history_size=8, tolerance_change=1e-6, line_search_fn="strong_wolfe"
+        parameters, max_iter=_STEPS, history_size=8, tolerance_change=1e-5, line_search_fn="strong_wolfe"
     )
     optimizer.step(loss)

@@ -17,7 +17,7 @@ class Mix:
     "What to expect of new images."
 
     follows: str  # nothing, labels or pool
-    odds: float  # of an average seen cell against an unseen one
+    odds: float  # of an average seen cell against an unseen one; of a pool, a factor on those that it shows
     probe_share: float = 0.0
 
 
@@ -36,7 +36,7 @@ def _commonness(rows: Tensor) -> Tensor:
     return found
 
 # %% ../../../nbs/api/geometry/repair/mix.ipynb #246edc25
-_TO_ITS_CELL = 0.25
+_TO_ITS_CELL = 0.15
 
 
 def _smoothed(pooled: Tensor, usual: Tensor, seen: Tensor) -> Tensor:
@@ -44,10 +44,11 @@ def _smoothed(pooled: Tensor, usual: Tensor, seen: Tensor) -> Tensor:
     spread = torch.zeros_like(pooled)
     for kind in (seen, ~seen):
         spread[kind] = pooled[kind].sum() * usual[kind] / usual[kind].sum().clamp(min=1e-300)
-    return spread.lerp(pooled, _TO_ITS_CELL) * torch.where(seen, EVEN.odds, 1)
+    return spread.lerp(pooled, _TO_ITS_CELL)
 
 # %% ../../../nbs/api/geometry/repair/mix.ipynb #fb097f74
 POOL_DOUBT = 20  # rows
+_USUAL_ODDS = 4  # of those rows
 _ODDS_PER_POOL_SHARE = 2.5
 
 
@@ -58,7 +59,8 @@ def expected_cells(labeled: Tensor, pooled: Tensor, mix: Mix) -> Tensor:
         share = pooled[~seen].sum() / (2 * labeled + pooled).sum()  # a guess weighs half
         return torch.where(seen, mix.odds + _ODDS_PER_POOL_SHARE * share, 1)
     known = labeled if seen.any() else pooled
-    usual = known.maximum(known[known > 0].mean() / mix.odds * _commonness(labeled + pooled))
+    odds = mix.odds if mix.follows == "labels" else _USUAL_ODDS
+    usual = known.maximum(known[known > 0].mean() / odds * _commonness(labeled + pooled))
     if mix.follows == "labels":
         return usual
-    return _smoothed(pooled, usual, seen) + POOL_DOUBT * usual / usual.sum()
+    return (_smoothed(pooled, usual, seen) + POOL_DOUBT * usual / usual.sum()) * torch.where(seen, mix.odds, 1)

@@ -54,7 +54,7 @@ class Regression:
         context = levels[:, torch.arange(levels.shape[1]) != self.concept]
         return _regression(x, targets, context, self.emphasis, self.context_weight)
 
-
+# %% ../../../nbs/api/geometry/repair/numbers.ipynb #82d1e23f
 _FOLDS = 5
 
 

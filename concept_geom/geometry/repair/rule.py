@@ -163,7 +163,7 @@ _NEVER = -60.0  # a log weight that no energy makes up for, and that float32 sti
 def _bounded(log_table: Tensor) -> Tensor:
     return (log_table - log_table.max()).clamp(min=_NEVER)
 
-
+# %% ../../../nbs/api/geometry/repair/rule.ipynb #d0a1af5a
 @dataclass(frozen=True)
 class Fit:
     "A rule whose tables hold −B* alone, and each family's rows by cell."

@@ -44,7 +44,7 @@ def _trials(right: np.ndarray, weights: np.ndarray, units: np.ndarray) -> tuple[
     mixed = (np.bincount(units, right > 0) > 0) & (np.bincount(units, right < 1) > 0)
     return 1 / np.square(np.bincount(units, weights)).sum(), int(mixed.sum())
 
-
+# %% ../../../nbs/api/geometry/unseen/intervals.ipynb #8476152a
 def accuracy_interval(right: np.ndarray, units: Sequence[np.ndarray], weights: np.ndarray | None = None) -> list[float]:
     "The 95% interval of the mean of `right`. Each of `units` numbers the rows' units; the first, the rows themselves."
     weights = np.full(len(right), 1 / len(right)) if weights is None else weights / weights.sum()

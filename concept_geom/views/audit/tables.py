@@ -141,7 +141,7 @@ def _changed_cells(own: dict[str, Any]) -> Rows:
     ]
     return [[*cells[0]["cell"], "rows", "before", "after"], *body]
 
-
+# %% ../../../nbs/api/views/audit/tables.ipynb #a17243c1
 def change_tables(changes: dict[str, dict[str, Any]], first: str = "the first") -> dict[str, Rows]:
     "For each later model, by caption."
     tables = {}

@@ -72,7 +72,7 @@ def _by_name(given: Sequence[Any], unnamed: str | None = None) -> dict[str, Any]
         named[name if name not in named else f"{name} {len(named) + 1}"] = own
     return named
 
-
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #bee950f5
 def encoder_names(encoders: Any) -> dict[str, Any]:
     "One encoder or several, by name. None stands for the embeddings that were given."
     if isinstance(encoders, Mapping):
@@ -83,7 +83,7 @@ def encoder_names(encoders: Any) -> dict[str, Any]:
 def _is_table(given: Any) -> bool:
     return isinstance(given, os.PathLike | pd.DataFrame | Mapping) or (isinstance(given, str) and os.path.isfile(given))
 
-
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #e9a4c67e
 def _prediction_names(given: Any) -> dict[str, Any]:
     several = isinstance(given, list | tuple) and len(given) and all(map(_is_table, given))
     return {} if given is None else _by_name(given if several else [given], "predictions")
@@ -124,7 +124,7 @@ def _embedded(question: Question, encoders: dict[str, Any], request: Request) ->
 def _is_repaired(embedding: Embedding) -> bool:
     return bool(embedding.model and isinstance(embedding.model.parts.branches[0].head, RepairHead))
 
-
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #36c92a17
 def _graded(
     question: Question, files: dict[str, Predictions], embeddings: dict[str, Embedding], order: Sequence[str]
 ) -> dict[str, Graded]:

@@ -67,11 +67,11 @@ def changes(before: Answers, after: Answers, chosen: Sequence[int] = ()) -> dict
     found = {before.grid.names[k]: change(before, after, [k], chosen, len(shared)) for k in shared}
     return {name: own for name, own in found.items() if own}
 
-
+# %% ../../../nbs/api/workflows/audit/changes.ipynb #8a2e262a
 def surely_worse(found: Mapping[str, Change]) -> bool:
     return any(own.difference.high < 0 for own in found.values())
 
-
+# %% ../../../nbs/api/workflows/audit/changes.ipynb #e1c903f4
 def changes_from_first(answers: Mapping[str, Answers]) -> dict[str, dict[str, Change]]:
     "For each of the later models."
     first, *later = answers

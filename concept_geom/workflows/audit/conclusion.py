@@ -41,7 +41,7 @@ class Evidence:
     training: np.ndarray | None  # a mask of the grid's rows, if they are known
     dependence: list[dict[str, Any]]
 
-
+# %% ../../../nbs/api/workflows/audit/conclusion.ipynb #90fd9ae3
 @dataclass(frozen=True)
 class _Part:
     "What is said of the models, or of the embeddings."
@@ -60,7 +60,7 @@ def _repair(found: Evidence, encoder: Any, target: str | None) -> str:
         origin = replace(origin, options=replace(origin.options, embeddings="FEATURES.npy"))
     return repair_call(origin, data, **{flag: encoder}, **found.choices, target=target)
 
-
+# %% ../../../nbs/api/workflows/audit/conclusion.ipynb #bdc22ffa
 def _ending(command: str | None) -> list[str]:
     return ["To get a model that makes the most of these rows, run:", command] if command else []
 
@@ -74,7 +74,7 @@ def _coverage(found: Evidence, own: Findings | None = None) -> dict[str, Any] | 
     seen = own.roles.seen if own else grid.count(training) > 0
     return coverage_of(grid, training, seen, found.question.excluded(grid)) if training.any() else None
 
-
+# %% ../../../nbs/api/workflows/audit/conclusion.ipynb #40070b2d
 def _of_embedding(found: Evidence, name: str) -> _Part:
     own = found.findings[name]
     question = found.question

@@ -21,7 +21,7 @@ from ...data.grid import Grid
 from ...data.tables.table import write_table
 from ...errors import InputError, unknown
 from ...experiment.answers import Answers
-from ...files import refuse_existing, whole_result, write_bytes, write_json
+from ...files import claim_folder, whole_result, write_bytes, write_json
 from .features.scores import Findings
 from .origin import Origin
 from .tables import cell_table, mistake_table
@@ -85,8 +85,11 @@ class Audit:
 
     def save(self, folder: "str | os.PathLike[str]", overwrite: bool = False) -> None:
         "Write `audit.json`, `cells.csv`, `mistakes.csv` and `report.html`."
-        with whole_result(folder := Path(folder).expanduser()) as staged:
-            refuse_existing([folder / name for name in AUDIT_FILES], overwrite)
+        folder = Path(folder).expanduser()
+        with (
+            claim_folder(folder, AUDIT_FILES, overwrite, [self.data.source, *self.models]),
+            whole_result(folder) as staged,
+        ):
             write_bytes(staged / "report.html", self._repr_html_(page=True).encode(errors="replace"))
             write_table(self.cells, staged / "cells.csv")
             write_table(self.mistakes, staged / "mistakes.csv")

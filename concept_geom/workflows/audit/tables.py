@@ -21,7 +21,7 @@ def _named(labels: list[Label], levels: np.ndarray) -> np.ndarray:
 def _seen(answers: Answers) -> np.ndarray:
     return np.full(len(answers.grid.cells), None) if answers.seen_by_fold is None else answers.seen_cells
 
-
+# %% ../../../nbs/api/workflows/audit/tables.ipynb #d88d22cd
 def cell_table(answers: Answers, training: np.ndarray | None) -> pd.DataFrame:
     "Each cell's labels, its rows, and its accuracy: over all concepts, and in each."
     grid, places = answers.grid, answers.grid.places[answers.positions]

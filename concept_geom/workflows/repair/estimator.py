@@ -65,7 +65,7 @@ def _grid(codes: np.ndarray, classes: list[np.ndarray], ids: np.ndarray) -> Grid
     concepts = [Concept(str(k), "categorical", classes=tuple(range(len(own)))) for k, own in enumerate(classes)]
     return Grid.of_codes(concepts, codes, ids, np.flatnonzero(~np.isnan(codes).all(1)))
 
-
+# %% ../../../nbs/api/workflows/repair/estimator.ipynb #ee0f7939
 def _trials(
     X: np.ndarray, labels: pd.DataFrame, target: Any, blocks: Sequence[int] | None, seed: int
 ) -> tuple[Trials, list[np.ndarray]]:
@@ -140,11 +140,19 @@ class ConceptClassifier(ClassifierMixin, _RepairedFeatures):
         self.mix = mix
 
     @default_float32()
-    def fit(self, X: Any, y: Any) -> "ConceptClassifier":
+    def fit(self, X: Any, y: Any, nuisances: Any = None) -> "ConceptClassifier":
+        "`nuisances` are further labels that it mustn't lean on. `y` is then the one concept to predict."
         labels, X = _as_frame(y), validate_data(self, on_host(X), dtype=[np.float64, np.float32])
         check_consistent_length(X, labels)
-        name = mix_name(self.mix, self.target is not None)
-        trials, classes = _trials(X, labels, self.target, self.blocks, self.random_state)
+        target = self.target
+        if nuisances is not None:
+            if labels.shape[1] != 1:
+                raise InputError("With nuisances, y is the one concept to predict. Give one column.")
+            check_consistent_length(X, others := _as_frame(nuisances))
+            target = labels.columns[0]
+            labels = labels.assign(**{f"nuisance {name}": own.to_numpy() for name, own in others.items()})
+        name = mix_name(self.mix, target is not None)
+        trials, classes = _trials(X, labels, target, self.blocks, self.random_state)
         self.mix_ = choose_mix(trials, name)
         held_out = trials.calibration(self.mix_, name != "labels") if self.calibrate else None
         parts = finished(trials.final, self.mix_, trials.shown, held_out)

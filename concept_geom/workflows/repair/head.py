@@ -55,7 +55,7 @@ class Finished:
     familiar: dict[str, list[float]]  # of held-out rows, by concept
     tallies: dict[str, dict[str, Any]]
 
-
+# %% ../../../nbs/api/workflows/repair/head.ipynb #4ddab642
 def finished(
     trained: Trained, mix: Mix, shown: Sequence[int], held_out: Answers | None, row_folds: int = 0
 ) -> Finished:

@@ -102,7 +102,7 @@ class Request:
     precision: str | None = None
     settings: Settings = Settings()
 
-
+# %% ../../../nbs/api/workflows/repair/repairing.ipynb #8f218ac5
 def _check(data: ConceptData, request: Request) -> None:
     if not isinstance(data, ConceptData):
         raise InputError(f"repair takes what cg.read returns, not a {type(data).__name__}. Call cg.read first.")

@@ -6,7 +6,6 @@
 __all__ = ['TEST_ROWS', 'FOLDS', 'FEWEST_ROWS', 'Part', 'Summary', 'summarize']
 
 # %% ../../../nbs/api/workflows/repair/summary.ipynb #5ad374fa
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,8 +16,8 @@ import torch
 
 from ...data.cells import among
 from ...experiment.answers import Answers, Readout, ask
-from ...experiment.evaluation import Evaluation, Score, evaluation
-from ...experiment.folds import Fold
+from ...experiment.evaluation import Evaluation, Score, accuracy, evaluation
+from ...experiment.folds import Fold, stray_cells
 from ...experiment.readouts import Trained
 from ...geometry.metrics import blind_error
 from ...geometry.repair.mix import Mix
@@ -46,24 +45,19 @@ def _imagined(trials: Trials, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
     return (x[sources] + (want - have[sources]) @ effects).astype(x.dtype), goals
 
 # %% ../../../nbs/api/workflows/repair/summary.ipynb #851baa6c
-_LEAST_GAP = 0.04
+def _widened(measured: Score, imagined: Score, strays: float) -> Score:
+    low = measured.low + np.clip(imagined.value - measured.value, 0, measured.value - measured.low) / 2
+    high = max(imagined.high, (measured.value + measured.high) / 2)
+    return Score(measured.value, max(0, float(low) - strays), min(1, high + strays))
 
-
-def _widened(measured: Score, imagined: float, largest_gap: float) -> Score:
-    middle = (measured.value + imagined) / 2
-    down = math.hypot(measured.value - measured.low, largest_gap + _LEAST_GAP) / 2
-    up = math.hypot(measured.high - measured.value, (imagined - measured.value) / 2)
-    return Score(measured.value, max(0, min(middle - down, measured.value)), min(1, max(middle + up, measured.value)))
-
-
-def _bracketed(found: Evaluation, imagined: Mapping[str, float]) -> Evaluation:
+# %% ../../../nbs/api/workflows/repair/summary.ipynb #5a46fe82
+def _bracketed(found: Evaluation, imagined: Mapping[str, Score], strays: float) -> Evaluation:
     imagined = {name: own for name, own in imagined.items() if name in found.concepts}
-    largest = max((abs(found.concepts[name].by_cell.value - own) for name, own in imagined.items()), default=0)
     concepts = dict(found.concepts)
     for name, own in imagined.items():
         scores = concepts[name]
         concepts[name] = replace(
-            scores, plain=_widened(scores.plain, own, largest), by_cell=_widened(scores.by_cell, own, largest)
+            scores, plain=_widened(scores.plain, own, strays), by_cell=_widened(scores.by_cell, own, strays)
         )
     return replace(found, concepts=concepts)
 
@@ -81,7 +75,7 @@ class Part:
     repaired: Evaluation
     flattered: bool  # the model that gives the features was made with these rows
 
-
+# %% ../../../nbs/api/workflows/repair/summary.ipynb #fa0e3805
 def _part(
     tested: dict[str, Answers], folded: dict[str, Answers], met: np.ndarray, cells_hidden: bool = False
 ) -> Part | None:
@@ -104,7 +98,7 @@ def _side_by_side(probe: Score, repaired: Score) -> dict[str, Any]:
         "intervals": {"probe": probe.interval, "repaired": repaired.interval},
     }
 
-
+# %% ../../../nbs/api/workflows/repair/summary.ipynb #a46c92e3
 @dataclass(frozen=True)
 class Summary:
     parts: dict[str, Part | None]
@@ -132,7 +126,7 @@ class Summary:
 def _both(mix: Mix, trained: Trained) -> dict[str, Readout]:
     return {"probe": trained.probe(), "repaired": trained.readout(mix)}
 
-
+# %% ../../../nbs/api/workflows/repair/summary.ipynb #d39b08f9
 def _with_second_opinion(unseen: Part, trials: Trials, mix: Mix) -> Part:
     right = []
     for fold in trials.of_rows:
@@ -142,10 +136,18 @@ def _with_second_opinion(unseen: Part, trials: Trials, mix: Mix) -> Part:
     if not right:
         return unseen
     names = trials.samples.grid.names
-    probe, repaired = ({names[k]: float(own[k]) for k in trials.classes} for own in np.concatenate(right, 1).mean(1))
-    return replace(unseen, probe=_bracketed(unseen.probe, probe), repaired=_bracketed(unseen.repaired, repaired))
+    both = np.concatenate(right, 1)
+    sources = [
+        np.arange(both.shape[1]) % sum(len(fold.asked) for fold in trials.of_rows)
+    ]  # no more than there are rows
+    probe, repaired = ({names[k]: accuracy(own[:, k], sources) for k in trials.classes} for own in both)
+    counts = trials.samples.grid.count(trials.training.positions)
+    strays = float(counts[stray_cells(trials.samples.grid, counts)].sum() / counts.sum())
+    return replace(
+        unseen, probe=_bracketed(unseen.probe, probe, strays), repaired=_bracketed(unseen.repaired, repaired, strays)
+    )
 
-
+# %% ../../../nbs/api/workflows/repair/summary.ipynb #bc5fe89a
 def _blind(trials: Trials, k: int) -> float:
     training = trials.training
     if k in trials.classes:
@@ -153,7 +155,7 @@ def _blind(trials: Trials, k: int) -> float:
     codes = torch.from_numpy(training.grid.codes[training.positions, k])
     return blind_error(training.grid.levels[k].concept, codes[~codes.isnan()])
 
-
+# %% ../../../nbs/api/workflows/repair/summary.ipynb #e1402b1b
 def summarize(trials: Trials, mix: Mix, test: np.ndarray, met: np.ndarray) -> Summary:
     "`test` has the positions of the test rows, and `met` masks the rows that made the encoder."
 

@@ -7,7 +7,7 @@ __all__ = ['TOWARD_THE_PROBE', 'MIXES', 'most_rows', 'Trials', 'mix_name', 'choo
 
 # %% ../../../nbs/api/workflows/repair/trials.ipynb #9a9b8047
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 
@@ -36,7 +36,7 @@ def most_rows(samples: GridSamples, pool: bool = False) -> int:
     rows = min(_MOST_NUMBERS / width, _MOST_WORK / levels / (width + 256))
     return max(int(min(rows, SAMPLED_NUMBERS / (width + 256)) if pool else rows), _ROWS_PER_LEVEL * levels, 1000)
 
-
+# %% ../../../nbs/api/workflows/repair/trials.ipynb #db432a0d
 def _fitted_rows(samples: GridSamples, labeled: np.ndarray) -> np.ndarray:
     most = most_rows(samples)
     firsts = [
@@ -114,27 +114,41 @@ def _level_with_the_probe(trials: Trials) -> Mix:
             return mix
     return PROBE
 
-# %% ../../../nbs/api/workflows/repair/trials.ipynb #9d2afb00
+# %% ../../../nbs/api/workflows/repair/trials.ipynb #a4b68c16
 _PROBE_SHARES = (0, 0.15, 0.35, 0.7)
 _RARELY = 1000  # the odds of a cell that isn't expected
 
 
-def _best(trials: Trials, mixes: Sequence[Mix], folds: list[Fold], weights: np.ndarray | float = 1.0) -> Mix:
-    return max([*mixes, PROBE], key=lambda mix: (np.nansum(trials.right(mix, folds), 1) * weights).sum())
+def _following_the_labels(trials: Trials) -> Mix:
+    mixes = [Mix("labels", _RARELY, share) for share in _PROBE_SHARES]
+    return max([*mixes, PROBE], key=lambda mix: np.nansum(trials.right(mix, trials.of_rows)))
+
+# %% ../../../nbs/api/workflows/repair/trials.ipynb #23d09e5a
+def _like_the_pool(trials: Trials) -> np.ndarray:
+    "A weight for each answer of the folds that hide rows, and then of those that hide cells."
+    training = trials.training
+    grid = training.grid
+    held = trials.answers(lambda trained: {"": trained.readout(EVEN)}, trials.of_rows)[""]
+    kinds = [renumbered(own, training.known) for own in (grid.cells[trials.seen], held.levels, held.predicted)]
+    cells = cell_numbers(np.concatenate([*kinds, trials.final.levels[~training.rows.given.all(1)].numpy()]) + 1)[1]
+    seen, asked, answered, guessed = np.split(cells, np.cumsum(list(map(len, kinds))))
+    of_seen = np.bincount(guessed, minlength=len(cells))[asked] / np.bincount(asked)[asked] + POOL_DOUBT / len(asked)
+    unseen_rows = len(guessed) * max(0, np.isin(answered, seen).mean() - np.isin(guessed, seen).mean())
+    hidden = sum(len(fold.asked) for fold in trials.of_cells)
+    return np.r_[of_seen, np.full(hidden, unseen_rows / max(hidden, 1))]
+
+# %% ../../../nbs/api/workflows/repair/trials.ipynb #b17a3359
+_POOL_STEPS = [(1, 0), (2, 0), (4, 0), (8, 0.1), (16, 0.2), (64, 0.35), (64, 0.7)]
 
 
 def _following_the_pool(trials: Trials) -> Mix:
-    training = trials.training
-    grid = training.grid
-    guessed = trials.final.levels[~training.rows.given.all(1)].numpy()
-    asked = np.concatenate([fold.asked for fold in trials.of_rows])
-    seen, asked = (renumbered(own, training.known) for own in (grid.cells[trials.seen], grid.row_levels[asked]))
-    cells = cell_numbers(np.r_[guessed, seen, asked] + 1)[1]
-    guessed, seen, asked = np.split(cells, np.cumsum([len(guessed), len(seen)]))
-    weights = np.bincount(guessed, minlength=len(cells))[asked] / np.bincount(asked)[asked] + POOL_DOUBT / len(asked)
-    hidden = sum(len(fold.asked) for fold in trials.of_cells)
-    weights = np.r_[weights, np.full(hidden, np.isin(guessed, seen, invert=True).sum() / max(hidden, 1))]
-    return _best(trials, [Mix("pool", 4, share) for share in _PROBE_SHARES], trials.of_rows + trials.of_cells, weights)
+    weights = _like_the_pool(trials)
+
+    def right(mix: Mix) -> float:
+        return np.nansum(trials.right(mix, trials.of_rows + trials.of_cells), 1) @ weights
+
+    by_probe = right(PROBE)
+    return next((mix for step in _POOL_STEPS if right(mix := Mix("pool", *step)) >= by_probe), PROBE)
 
 # %% ../../../nbs/api/workflows/repair/trials.ipynb #1bcc145a
 MIXES = ("auto", "labels", "even")
@@ -145,7 +159,7 @@ def mix_name(asked: str | None, has_target: bool) -> str:
         raise InputError(f"--mix: {unknown('mix', asked, MIXES)}")
     return asked or ("even" if has_target else "auto")
 
-
+# %% ../../../nbs/api/workflows/repair/trials.ipynb #72a2af94
 def choose_mix(trials: Trials, name: str) -> Mix:
     if name == "even" or not trials.classes:
         return EVEN
@@ -157,4 +171,4 @@ def choose_mix(trials: Trials, name: str) -> Mix:
         return _following_the_pool(trials)
     if name == "auto" and not trials.complete:
         return _level_with_the_probe(trials)
-    return _best(trials, [Mix("labels", _RARELY, share) for share in _PROBE_SHARES], trials.of_rows)
+    return _following_the_labels(trials)

@@ -37,7 +37,7 @@ def _regression_leads(trained: Trained, k: int) -> bool:
     by_regression, by_rule = ((own == levels[judged, k]).float().mean() for own in answers)
     return bool(by_regression >= by_rule + _CLEAR_LEAD)
 
-
+# %% ../../../../nbs/api/workflows/audit/features/amounts.ipynb #809e4a81
 def amounts(trained: Trained) -> list[int]:
     "The concepts that a regression reads better. Two levels always lie on a line, and need none."
     sides = enumerate(zip(trained.training.grid.levels, trained.training.known))

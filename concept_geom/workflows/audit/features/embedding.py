@@ -55,7 +55,7 @@ def _met(data: ConceptData, model: ConceptModel | None = None) -> np.ndarray:
         raise InputError("The model was made with every row that could be scored. Give a table that has new rows.")
     return met
 
-
+# %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #07e2335d
 def embedded(encoder: Any, data: ConceptData, size: int | None, device: Any, precision: str | None = None) -> Embedding:
     "The data's features by `encoder`; None stands for the embeddings that were given."
     if encoder is None:

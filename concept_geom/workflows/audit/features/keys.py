@@ -36,7 +36,7 @@ def _leaves(path: list[str], found: Evaluation | Reason, names: list[str]) -> It
             Measure(own.by_level.value, own.by_level.interval, own.level_control) if own else unread,
         )
 
-
+# %% ../../../../nbs/api/workflows/audit/features/keys.ipynb #4851315c
 def score_keys(scores: Scores) -> dict[str, Any]:
     "The tree of values, with `intervals`, `controls` and `reasons`."
     sections = {("decodability",): scores.decodability}
@@ -82,13 +82,13 @@ def _holdout(found: Findings) -> dict[str, Any]:
         "could_not_be_spared": listed(~roles.unseen) if roles.pair else [],
     }
 
-
+# %% ../../../../nbs/api/workflows/audit/features/keys.ipynb #4d6d2fca
 def unaskable_rows(found: Findings) -> int:
     "Those with a value that no seen cell has."
     cells = np.any([~askable(found.grid, seen) for seen in found.roles.rounds], axis=0)
     return int(cells[found.grid.places].sum())
 
-
+# %% ../../../../nbs/api/workflows/audit/features/keys.ipynb #80329fde
 def findings_keys(found: Findings) -> dict[str, Any]:
     scores = found.scores
     rows = {

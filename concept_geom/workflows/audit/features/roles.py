@@ -45,7 +45,7 @@ class Roles:
 def marked_test(grid: Grid, data: ConceptData) -> np.ndarray:
     return np.zeros(len(grid.rows), bool) if data.given_split is None else data.given_split[grid.rows] == "test"
 
-
+# %% ../../../../nbs/api/workflows/audit/features/roles.ipynb #3c8719a7
 def fresh_rows(grid: Grid, data: ConceptData, met: np.ndarray) -> np.ndarray:
     "`met` is a mask of the data's rows that a model was made with."
     return ~met[grid.rows] & (marked_test(grid, data) | apart(grid, met[grid.rows]))
@@ -73,7 +73,7 @@ def _chosen_cells(grid: Grid, test: np.ndarray, per_value: int | None, listed: A
     stranded = grid.count(test)[~trained].sum()
     return "split" if stranded and stranded >= min(STRANDED_ROWS, STRANDED_SHARE * test.sum()) else "random", trained
 
-
+# %% ../../../../nbs/api/workflows/audit/features/roles.ipynb #87fa7afc
 def deal(grid: Grid, fit: np.ndarray, pair: tuple[int, ...], seed: Any) -> list[np.ndarray]:
     "The seen cells of rounds that hide each combination of the `pair` once."
     counts = grid.count(fit)

@@ -35,7 +35,7 @@ class Measure:
     interval: list[float] | None = None
     control: float | None = None
 
-
+# %% ../../../../nbs/api/workflows/audit/features/scores.ipynb #b922dc05
 @dataclass(frozen=True)
 class Scores:
     zero_shot: dict[str, Evaluation | Reason]  # by classifier

@@ -31,7 +31,7 @@ def _promising(own: ConceptScores) -> bool:
     control = own.level_control
     return own.by_level.value - control > READABLE * (1 - control) and not math.isclose(control, 1)
 
-
+# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #179e5f78
 def _readable(own: ConceptScores) -> bool:
     return _promising(own) and own.by_level.low > own.level_control
 
@@ -79,7 +79,7 @@ def _balanced_verdict(unseen: Score, probe: Score, chance: float) -> tuple[str, 
 def _of(found: Evaluation | Reason, name: str) -> ConceptScores | None:
     return None if isinstance(found, Reason) else found.concepts.get(name)
 
-
+# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #a6690cbb
 def _concept_verdict(scores: Scores, name: str, unseen: ConceptScores) -> tuple[str, str]:
     "A grade, and a sentence."
     others = scores.zero_shot["additive"], scores.seen["default"], scores.decodability
@@ -140,7 +140,7 @@ class Verdict:
         "From 0 for the worst grade."
         return min(map(list(HEADLINES).index, self.grades.values()))
 
-
+# %% ../../../../nbs/api/workflows/audit/features/verdict.ipynb #546833de
 def verdict(scores: Scores, names: Sequence[str]) -> Verdict:
     "On the named concepts."
     ending = _linearity(scores.geometry["linearity.r2_cells"])

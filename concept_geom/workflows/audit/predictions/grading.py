@@ -32,7 +32,7 @@ UNKNOWN_TRAINING = (
 def split_of(grid: Grid, data: ConceptData) -> np.ndarray:
     return np.full(len(grid.rows), "") if data.given_split is None else data.given_split[grid.rows]
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/grading.ipynb #7fabdb60
 def _parts(split: np.ndarray, listed: np.ndarray) -> tuple[np.ndarray, np.ndarray, str]:
     "Masks of the graded rows and of the training rows, and a note on them."
     training = split == "train"
@@ -62,7 +62,7 @@ class Graded:
     training: np.ndarray | None  # a mask of the grid's rows, if they are known
     notes: list[str]
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/grading.ipynb #e0b60a14
 def graded_rows(read: Predictions, data: ConceptData, grid: Grid) -> Graded:
     graded, training, note = _parts(split_of(grid, data), read.listed)
     levels = read.levels.copy()
@@ -86,7 +86,7 @@ class BadCell:
     rows: int
     taken_for: Label
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/grading.ipynb #22bea427
 def worst_cells(answers: Answers, k: int) -> list[BadCell]:
     "The cells with mistakes in concept `k`, the most surely bad first."
     count = len(answers.grid.sizes)
@@ -109,7 +109,7 @@ def worst_cells(answers: Answers, k: int) -> list[BadCell]:
 def _keys(own: ConceptScores | None) -> dict[str, Any] | None:
     return {"accuracy": own.plain.value, "interval": own.plain.interval, "rows": own.rows} if own else None
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/grading.ipynb #7c0f50e6
 @dataclass(frozen=True)
 class Grade:
     "Of one concept."
@@ -149,7 +149,7 @@ class Grade:
             "shortcut": self.shortcut,
         }
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/grading.ipynb #758357f5
 def grades(graded: Graded) -> dict[str, Grade]:
     "Of each concept that the model answers."
     answers = graded.answers
@@ -168,7 +168,7 @@ def grades(graded: Graded) -> dict[str, Grade]:
 def cell_text(cell: dict[str, Label]) -> str:
     return ", ".join(f"{name} {label!r}" for name, label in cell.items())
 
-
+# %% ../../../../nbs/api/workflows/audit/predictions/grading.ipynb #0a130f79
 def describe_grade(grade: Grade, name: str, model: str = "Your model") -> list[str]:
     "A headline, and the sentences behind it."
     scores = grade.scores
