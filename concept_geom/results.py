@@ -70,7 +70,7 @@ def write_run(model: ConceptModel, data: ConceptData, out: Path, always_score: b
     record = model.parts.record
     scored = model.scored(data) if always_score or len(data.rows("test")) else None
     metrics = model.metrics_of(scored) if scored else {"schema_version": 1, "notes": record.get("notes", [])}
-    metrics |= {key: record[key] for key in ("repair", "added") if key in record}
+    metrics |= {key: record[key] for key in ("repair", "added", "added_scores") if key in record}
     metrics |= {"skipped": data.skipped} if data.skipped else {}
     with whole_result(out, RUN_FILES) as staged:
         model.save(staged)

@@ -121,6 +121,7 @@ def test_a_new_colour_is_flagged_and_then_learned(cli, shop, tmp_path):
     outcome = cli("extend", shop[0], *source, "--out", tmp_path, "--epochs", 3, "--json")
     assert "had no effect: 'epochs'." in outcome.err
     assert outcome.json["added"] == {"colour": ["y"]}
+    assert outcome.json["added_scores"][0]["recall"] >= 0.8 and "too few rows" in (tmp_path / "report.html").read_text()
     grown, others = cg.load(tmp_path), new & (labels.type != "A").to_numpy()
     assert accuracy(grown, labels[others], vectors[others]) > 0.85
     assert accuracy(grown, labels[~new], vectors[~new]) > accuracy(cg.load(shop[0]), labels[~new], vectors[~new]) - 0.02

@@ -54,12 +54,24 @@ def _transform_table(invariances: dict[str, dict[str, Any]]) -> Rows:
         rows.append([name, ignored, followed, found["source"]])
     return rows
 
+# %% ../../nbs/api/views/report.ipynb #9eabba23
+def _added_table(scores: list[dict[str, Any]]) -> Rows:
+    rows = [["concept", "class", "rows", "recall", "95% interval"]]
+    for own in scores:
+        scored = own["recall"] is not None
+        cells = [number(own["recall"]), " to ".join(map(number, own["interval"]))] if scored else ["too few rows", ""]
+        rows.append([own["concept"], own["label"] or "(the earlier ones)", f"{own['rows']:,}", *cells])
+    return rows
+
 # %% ../../nbs/api/views/report.ipynb #24750814
 def score_tables(metrics: dict[str, Any]) -> dict[str, Rows]:
     "The tables of a `metrics.json`, by caption."
+    tables = {}
+    if "added_scores" in metrics:
+        tables["New classes, on the given rows, held out in turn"] = _added_table(metrics["added_scores"])
     if "concepts" not in metrics:
-        return {}
-    tables = {f"Scores on {metrics['rows']:,} {metrics['split']} rows": _concept_table(metrics["concepts"])}
+        return tables
+    tables[f"Scores on {metrics['rows']:,} {metrics['split']} rows"] = _concept_table(metrics["concepts"])
     for part in ("seen", "unseen"):
         if count := metrics.get(part, {}).get("rows"):
             tables[f"Of these, {count:,} in {part} cells"] = _concept_table(metrics[part]["concepts"])
@@ -135,7 +147,7 @@ _BODY = """
 {% for caption, rows in repair.items() %}<h3>{{ caption }}</h3>{{ table(rows) }}
 {% if loop.first %}{% for line in repair_lines %}<p class="small">{{ line }}</p>{% endfor %}{% endif %}{% endfor %}
 {% for caption, rows in tables.items() %}<h3>{{ caption }}</h3>{{ table(rows) }}{% endfor %}
-{% if tables %}
+{% if concepts %}
 <p class="small">MAE is in the label's own unit. V is how well k-means on the concept's axes finds its classes, and
 Spearman how well distances on them rank distances between labels; 1 is best. <b>sim</b> is the cosine between a
 feature edited to another row's labels and that row's own; <b>sim_centered</b> is the same without the mean, and

@@ -7,8 +7,9 @@ __all__ = ['known_specs', 'asks_for_classes', 'warn_of_unused', 'add_classes']
 
 # %% ../../../nbs/api/workflows/repair/new_classes.ipynb #41565aea
 import copy
+import warnings
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import torch
@@ -16,7 +17,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from ...concepts import Concept, ConceptSpec
+from ...data.copies import find_copies, joined_ids
 from ...data.dataset import ConceptData
+from ...data.inputs.vectors import Vectors
 from ...errors import InputError, listing, warn
 from ...geometry.decoders import Decoder
 from ...geometry.repair.rule import Examples
@@ -27,6 +30,7 @@ from ...models.encoders.features import computed_features, device_of
 from ...models.repaired import RepairHead, centered_pool, plain_decoder
 from ...progress import say
 from ...settings import Settings
+from .class_scores import ClassScore, class_scores
 
 # %% ../../../nbs/api/workflows/repair/new_classes.ipynb #ce12225a
 _MOST_CONFUSED = 0.25  # of a class's rows
@@ -188,6 +192,39 @@ def _grown_branch(
     z = branch.pool(features if branch.head is None else branch.head(features).detach())
     return branch, {name: _with_more_classes(decoders[name], concepts[name], z[name], codes[name]) for name in names}
 
+# %% ../../../nbs/api/workflows/repair/new_classes.ipynb #2aebe936
+def _held_out_scores(
+    model: ConceptModel,
+    branch: Branch,  # as it was
+    concepts: dict[str, Concept],
+    names: Collection[str],
+    data: ConceptData,
+    features: Tensor,
+    codes: Mapping[str, Tensor],
+) -> list[ClassScore]:
+    def taught(rows: np.ndarray) -> dict[str, np.ndarray]:
+        labels = {name: own[rows] for name, own in codes.items()}
+        with warnings.catch_warnings(action="ignore"):  # the fit to all rows has given them
+            grown, decoders = _grown_branch(branch, model.parts.decoders, concepts, names, features[rows], labels)
+        z = grown.pool(features if grown.head is None else grown.head(features).detach())
+        return {name: decoders[name].decode(z[name]).numpy() for name in names}
+
+    width = branch.head.rule.blocks[0] if isinstance(branch.head, RepairHead) else None
+    units = joined_ids(data, find_copies(data, Vectors(features.numpy()), width))
+    met = np.isin(data.inputs.fingerprints, model.parts.met.numpy()) | data.met
+    before = {name: model.concepts[name] for name in names}
+    return class_scores(taught, before, concepts, np.stack([codes[name].numpy() for name in names], 1), units, met)
+
+# %% ../../../nbs/api/workflows/repair/new_classes.ipynb #aad6a0fa
+def _announce(scores: list[ClassScore]) -> None:
+    for own in scores:
+        if own.label is None:
+            continue
+        if own.recall is None:
+            say(f"Added the {own.concept} {own.label!r}, from too few rows to score it.")
+        else:
+            say(f"Added the {own.concept} {own.label!r}: {own.recall:.0%} of {own.rows:,} held-out rows get it.")
+
 # %% ../../../nbs/api/workflows/repair/new_classes.ipynb #0e59074a
 def add_classes(model: ConceptModel, data: ConceptData) -> ConceptModel:
     "A new model that also knows the classes that `data` has and `model` lacks."
@@ -199,17 +236,18 @@ def add_classes(model: ConceptModel, data: ConceptData) -> ConceptModel:
     device, parts = device_of(model), copy.deepcopy(model.parts)
     branches, decoders = list(parts.branches), dict(parts.decoders)
     tallies = parts.record.get("tallies", {})
+    scores = []
     for place, branch in enumerate(branches):
         if names := [name for name in branch.pool.dims if name in added]:
             batches = computed_features(branch.encoder, model.preprocessing, data.inputs, np.arange(len(data)))
             features = torch.cat(list(batches))
             branches[place], fitted = _grown_branch(branch.cpu(), decoders, concepts, names, features, codes)
             decoders |= fitted
+            scores += _held_out_scores(model, branch, concepts, names, data, features, codes)
             tallies = {name: own for name, own in tallies.items() if name not in fitted}  # they counted other answers
 
     record = {key: value for key, value in parts.record.items() if key not in ("job", "repair")} | {"added": added}
-    record["tallies"] = tallies
+    record |= {"tallies": tallies, "added_scores": list(map(asdict, scores))}
     met = torch.cat([parts.met, torch.from_numpy(data.inputs.fingerprints)]).unique()
-    for name, labels in added.items():
-        say(f"Added the {name} {listing(labels)}")
+    _announce(scores)
     return ConceptModel(replace(parts, branches=branches, decoders=decoders, record=record, met=met)).to(device)
