@@ -2,6 +2,7 @@
 
 poses POINTING04   a number: pan, on people × pans that training lacks, beside a ridge probe
 grids              20 binary concepts, and 500 × 100 levels
+random FASHION     a random split of the whole catalogue, whose classes are skewed, at 500 and at 20,000 labels
 million            the command's peak memory on a million rows of 768 features
 time TABLE         the command beside `embed`, both at 224 px with an empty cache; TABLE has object and domain
 """
@@ -31,6 +32,21 @@ def poses(folder: str) -> None:
             f"{per_person} pans a person:",
             {name: (round(own["probe"], 3), round(own["repaired"], 3)) for name, own in found.items()},
         )
+
+
+def random_split(folder: str) -> None:
+    """At 56 px, so that 24,000 photographs take minutes."""
+    table, names = pd.read_csv(Path(folder) / "labels.csv"), ["type", "colour"]
+    for name, count in zip(names, (12, 9)):
+        table = table[table[name].isin(table[name].value_counts().index[:count])]
+    table = table.assign(image=[str(Path(folder) / path) for path in table.image]).sample(frac=1, random_state=0)
+    test = table.tail(min(4000, len(table) - 20_000)).assign(split="test")
+    for count, draw in [(500, 0), (500, 1), (500, 2), (20_000, 0)]:
+        train = table.iloc[draw * count :].head(count).assign(split="train")
+        summary = cg.repair(cg.read(pd.concat([train, test]), names), size=56).parts.record["repair"]
+        plain = {name: own["plain"] for name, own in summary["all"]["concepts"].items()}
+        scores = {name: (round(own["probe"], 3), round(own["repaired"], 3)) for name, own in plain.items()}
+        print(f"{summary['labeled']:,} labels, {len(test):,} test rows; probe and repair: {scores}", flush=True)
 
 
 def additive(cells: np.ndarray, width: int, noise: float) -> np.ndarray:
@@ -98,5 +114,5 @@ def timed(table: str) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"poses": poses, "grids": grids, "million": million, "time": timed}
+    parts = {"poses": poses, "random": random_split, "grids": grids, "million": million, "time": timed}
     parts[sys.argv[1]](*sys.argv[2:]) if sys.argv[1:2] and sys.argv[1] in parts else sys.exit(__doc__)

@@ -43,7 +43,7 @@ def features(model, three_kinds):
 
 def test_each_concept_is_learned(model, three_kinds):
     scores = model.evaluate(cg.read(three_kinds[0], SPECS, embeddings=three_kinds[1]))
-    assert scores["rows"] == 90 and scores["composition"]["sim"] > 0.9
+    assert scores["split"] == "test" and 80 < scores["rows"] < 100 and scores["composition"]["sim"] > 0.9
     assert scores["concepts"]["animal"]["accuracy"] == 1
     assert scores["concepts"]["size"]["mae"] < 0.3 and scores["concepts"]["hue"]["mae"] < 10
 

@@ -70,10 +70,8 @@ def test_the_classifiers_never_see_an_unseen_cell():
     spoiled = np.where(
         cyclic_seen(6, 6, 3)[tuple(cells.T)][:, None], features, 100 * random.normal(size=features.shape)
     )
-    assert (
-        cg.audit(features, frame(cells), seen_per_value=3)["seen"]
-        == cg.audit(spoiled, frame(cells), seen_per_value=3)["seen"]
-    )
+    labels = frame(cells).assign(split=np.where(np.arange(360) % 5, "train", "test"))
+    assert cg.audit(features, labels, seen_per_value=3)["seen"] == cg.audit(spoiled, labels, seen_per_value=3)["seen"]
 
 
 def embedding_of(kind, cells, random):

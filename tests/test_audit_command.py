@@ -33,7 +33,7 @@ def test_rows_that_made_a_model_are_not_scored():
 
     report = cg.audit(data, encoder=model)
     assert abs(report["decodability"]["mean"] - 0.25) < 0.08 and report["linearity"]["r2"] < 0.15
-    assert set(data.split[report.mistakes.row]) == {"test"} and report["rows"]["decodability"] == 120
+    assert set(data.split[report.mistakes.row]) == {"test"} and report["rows"]["decodability"] == len(data.rows("test"))
     with pytest.raises(cg.InputError, match="every row"):
         cg.audit(data.subset(data.split == "train"), encoder=model)
 
@@ -69,7 +69,7 @@ def test_audit_compares_encoders(cli, trained_run, photos, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["-c", "color"], "two concepts"),
+        (["-c", "color", "--seen-per-value", "1"], "two concepts"),
         ([*CONCEPTS, "--target", "colour"], "mean 'color'"),
         ([*CONCEPTS, "--seen-per-value", "9"], "from 1 to 4"),
     ],

@@ -11,6 +11,7 @@ import torch
 import transformers
 
 import concept_geom as cg
+from concept_geom.experiment.evaluation import Score
 
 pytestmark = pytest.mark.usefixtures("blank_plots")
 CONCEPTS = ("-c", "type", "-c", "colour")
@@ -50,9 +51,11 @@ def test_the_command_shows_before_and_after_and_says_where_from(shop):
     run, outcome = shop
     unseen = json.loads((run / "metrics.json").read_bytes())["repair"]["unseen"]
     assert unseen["source"] == "cross-validation" and "432 unlabeled" in outcome.err
-    assert unseen["concepts"]["colour"]["repaired"] > unseen["concepts"]["colour"]["probe"] + 0.2
+    assert (colour := unseen["concepts"]["colour"])["repaired"] > colour["probe"] + 0.2
     for text in (outcome.out, (run / "report.html").read_text("utf-8")):
-        assert f"{unseen['concepts']['colour']['repaired']:.3f}" in text and "roughly estimated" in text
+        assert (
+            Score(colour["repaired"], *colour["intervals"]["repaired"]).text() in text and "roughly estimated" in text
+        )
 
 
 def test_evaluate_splits_seen_from_unseen_and_confidences_hold(cli, shop, tmp_path):
@@ -268,13 +271,14 @@ def test_rows_of_training_groups_are_never_scored_as_test_rows(cli, tmp_path):
     assert metrics["rows"] == (pd.read_csv(tmp_path / "run/split.csv").split == "test").sum() == 3 * 36
 
 
-def test_test_rows_that_made_the_encoder_get_a_warning():
+def test_rows_that_made_the_encoder_are_not_scored_or_else_get_a_warning():
     labels, vectors, _ = catalog(20)
     data = cg.read(labels, list(labels), embeddings=vectors)
     trained = cg.fit(data, epochs=1)
+    summary = cg.repair(data, model=trained, seen_per_value=2).parts.record["repair"]
+    assert summary["seen"]["rows"] + summary["unseen"]["rows"] == len(data.rows("test"))
     with pytest.warns(cg.ConceptWarning, match="flatters"):
-        summary = cg.repair(data, model=trained, seen_per_value=2).parts.record["repair"]
-    assert summary["seen"]["source"] == summary["unseen"]["source"] == "test rows"
+        cg.repair(data.subset(data.split == "train"), model=trained)
 
 
 def test_adding_classes_replaces_no_other_run_under_resume(cli, shop, tmp_path):

@@ -95,7 +95,7 @@ def test_a_sweep_from_the_command_line(cli, photos, tmp_path):
 
     again = cli(*command)
     assert again.json["runs"] == runs and "epoch" not in again.err
-    assert "--overwrite" in cli(*command, "--epochs", 3).err
+    assert "--overwrite" in cli(*(3 if word == 2 else word for word in command)).err
     assert json.loads((tmp_path / "sweep.json").read_bytes())["runs"] == runs
 
 

@@ -114,7 +114,8 @@ def test_a_frozen_encoder_runs_once_and_stays_as_it_was(photos, tmp_path):
     before = backbone.patches[0].weight.clone()
     backbone.register_forward_hook(lambda module, x, output: rows.append(len(output)))
     model = cg.train(data, tmp_path, encoder=backbone, freeze=True, epochs=10)
-    assert 240 <= sum(rows) < 250 and torch.equal(backbone.patches[0].weight, before)
+    assert sum(count for count in rows if count > 2) == 240  # two fixed rows check that it still computes the same
+    assert torch.equal(backbone.patches[0].weight, before)
     torch.testing.assert_close(model.embed(data), model.embed(data.pictures(range(240))), atol=1e-4, rtol=0)
     assert cg.load(tmp_path, encoder=Tokens()).evaluate(data)["concepts"]["color"]["accuracy"] > 0.9
 

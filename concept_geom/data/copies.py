@@ -20,12 +20,13 @@ from .inputs.base import Inputs, Reader, chunks, content_hash
 from .inputs.images import Images
 from .inputs.vectors import Vectors
 from .sampling import sample_of
+from .tables.names import spelled
 from ..errors import counted, listing, warn
 from ..geometry.neighbors import RANK, linked, twins
 
 # %% ../../nbs/api/data/copies.ipynb #fc50451b
 def name_ids(names: Iterable[str]) -> np.ndarray:
-    return np.array([content_hash(name.encode(errors="backslashreplace")) for name in names], np.int64)
+    return np.array([content_hash(spelled(name).encode(errors="backslashreplace")) for name in names], np.int64)
 
 # %% ../../nbs/api/data/copies.ipynb #f595eb44
 def row_ids(inputs: Inputs, opened: bool) -> np.ndarray:
