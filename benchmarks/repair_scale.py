@@ -2,7 +2,7 @@
 
 poses POINTING04   a number: pan, on people × pans that training lacks, beside a ridge probe
 grids              20 binary concepts, and 500 × 100 levels
-random FASHION     a random split of the whole catalogue, whose classes are skewed, at 500 and at 20,000 labels
+random PHOTOS      random splits of the whole sets, whose classes are skewed, at 500 and at 20,000 labels
 million            the command's peak memory on a million rows of 768 features
 time TABLE         the command beside `embed`, both at 224 px with an empty cache; TABLE has object and domain
 """
@@ -34,19 +34,23 @@ def poses(folder: str) -> None:
         )
 
 
-def random_split(folder: str) -> None:
-    """At 56 px, so that 24,000 photographs take minutes."""
-    table, names = pd.read_csv(Path(folder) / "labels.csv"), ["type", "colour"]
-    for name, count in zip(names, (12, 9)):
-        table = table[table[name].isin(table[name].value_counts().index[:count])]
-    table = table.assign(image=[str(Path(folder) / path) for path in table.image]).sample(frac=1, random_state=0)
-    test = table.tail(min(4000, len(table) - 20_000)).assign(split="test")
-    for count, draw in [(500, 0), (500, 1), (500, 2), (20_000, 0)]:
-        train = table.iloc[draw * count :].head(count).assign(split="train")
-        summary = cg.repair(cg.read(pd.concat([train, test]), names), size=56).parts.record["repair"]
-        plain = {name: own["plain"] for name, own in summary["all"]["concepts"].items()}
-        scores = {name: (round(own["probe"], 3), round(own["repaired"], 3)) for name, own in plain.items()}
-        print(f"{summary['labeled']:,} labels, {len(test):,} test rows; probe and repair: {scores}", flush=True)
+def random_split(photos: str) -> None:
+    """At 56 px, so that 21,000 photographs take minutes. Only the three sets together have 20,000."""
+    sets = {}
+    for name in ("fashion", "office", "pacs"):
+        table = pd.read_csv(Path(photos, name, "labels.csv")).iloc[:, :3].set_axis(["image", "first", "second"], axis=1)
+        sets[name] = table.assign(image=[str(Path(photos, name, path)) for path in table.image])
+    draws = [(name, 500, seed) for name in sets for seed in range(3)] + [("all", 20_000, 0)]
+    sets["all"] = pd.concat(sets.values())
+    for name, count, seed in draws:
+        table = sets[name].sample(frac=1, random_state=seed).head(count + 3000)
+        data = cg.read(
+            table.assign(split=np.where(np.arange(len(table)) < count, "train", "test")), ["first", "second"]
+        )
+        summary = cg.repair(data, size=56).parts.record["repair"]
+        plain = [own["plain"] for own in summary["all"]["concepts"].values()]
+        scores = "; ".join(f"probe {own['probe']:.3f}, repair {own['repaired']:.3f}" for own in plain)
+        print(f"{name}, {summary['labeled']:,} fitted, {summary['not_fitted']:,} not: {scores}", flush=True)
 
 
 def additive(cells: np.ndarray, width: int, noise: float) -> np.ndarray:
