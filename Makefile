@@ -44,7 +44,7 @@ docs: $(VENV)/.installed-dev
 	@command -v quarto >/dev/null || { echo "make docs needs Quarto: see https://quarto.org, or conda-forge." >&2; exit 1; }
 	rm -rf _proc _docs
 	$(VENV)/bin/python scripts/prepare_site.py
-	cp -r docs CONTRIBUTING.md _proc/
+	cp -r docs CONTRIBUTING.md CHANGELOG.md _proc/
 	quarto render _proc --quiet
 	mv _proc/_docs _docs
 	$(VENV)/bin/python scripts/check_links.py _docs

@@ -41,6 +41,7 @@ website:
           - docs/results.md
           - docs/experiments.md
           - docs/speed.md
+          - CHANGELOG.md
           - CONTRIBUTING.md
       - section: Chapters
         href: api/geometry/index.ipynb

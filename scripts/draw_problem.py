@@ -65,6 +65,6 @@ def draw(data: cg.ConceptData, answers: dict[str, pd.DataFrame]) -> Figure:
 
 if __name__ == "__main__":
     data = labeled_in_two_colors()
-    repaired = cg.repair(data, ENCODER, size=SIZE).predict(data)
+    repaired = cg.repair(data, ENCODER, size=SIZE, mix="even").predict(data)
     answers = {"A linear probe fails on the rest": probe_answers(data), "The same encoder, repaired": repaired}
     draw(data, answers).savefig(sys.argv[1])
