@@ -124,8 +124,12 @@ PRINTED_CELLS = 10  # to collect; the verdict below them must stay on the screen
 
 def printed_tables(result: dict[str, Any]) -> dict[str, Rows]:
     "What the command prints above the verdict."
-    tables = {"Comparison": comparison_table(result["encoders"], "encoder")} if "encoders" in result else {}
-    if "zero_shot" in result:
+    embeddings = [own for own in result.get("encoders", {"": result}).values() if "holdout" in own]
+    if all(own["holdout"]["how"] == "model" for own in embeddings):  # repaired models are told by their own answers
+        tables = {}
+    elif "encoders" in result:
+        tables = {"Comparison": comparison_table(result["encoders"], "encoder")}
+    else:
         tables = {"Geometry": geometry_table(result)} | accuracy_tables(result, result["dependence"])
     return tables | worst_tables(result) | collect_table(result, PRINTED_CELLS)
 

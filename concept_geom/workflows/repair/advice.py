@@ -41,16 +41,16 @@ _WEAK_NUMBER = 0.5  # and of its mean error, of which even a good reading keeps 
 
 def beyond_features(summary: Summary, inputs: str, sampled: bool = False) -> tuple[list[str], list[str]]:
     "The concepts that stay weak, and a message if there are any. `sampled`: there were more labels than it fitted."
-    unseen = summary.parts["unseen"]
-    kind = "unseen" if unseen and unseen.repaired.rows >= FEWEST_ROWS else "seen"
-    part = summary.parts[kind]
+    seen = summary.parts["seen"]
+    kind = "unseen" if summary.even and summary.even.rows >= FEWEST_ROWS else "seen"
+    scores = summary.even if kind == "unseen" else seen.repaired if seen else None
     weak = {}
-    for name, own in part.repaired.concepts.items() if part else []:
+    for name, own in scores.concepts.items() if scores else []:
         if (blind := summary.blind.get(name)) is None:
             continue
         score = own.plain.value
         if own.measure == "accuracy" and 1 - score > _WEAK * (1 - blind):
-            weak[name] = f"{name!r} ({score:.0%} right on {kind} cells)"
+            weak[name] = f"{name!r} ({score:.0%} right on {kind} cells{' with --mix even' * (kind == 'unseen')})"
         elif own.measure == "mae" and score > _WEAK_NUMBER * blind:
             weak[name] = f"{name!r} (a mean error of {score:.2g} on {kind} cells)"
     label = "Label more cells, try" if kind == "unseen" else "Try" if sampled else "Label more images, try"

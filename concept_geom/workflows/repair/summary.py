@@ -20,7 +20,7 @@ from ...experiment.evaluation import Evaluation, Score, accuracy, evaluation
 from ...experiment.folds import Fold, stray_cells
 from ...experiment.readouts import Trained
 from ...geometry.metrics import blind_error
-from ...geometry.repair.mix import Mix
+from ...geometry.repair.mix import EVEN, Mix
 from .trials import Trials
 
 # %% ../../../nbs/api/workflows/repair/summary.ipynb #77e935fe
@@ -104,6 +104,7 @@ class Summary:
     parts: dict[str, Part | None]
     blind: dict[str, float]  # of each predicted concept, the score of a blind guess
     held_out: Answers | None  # the repaired model's, at most one for each labeled row
+    even: Evaluation | None = None  # on unseen cells, if all cells were expected alike
 
     def to_dict(self) -> dict[str, Any]:
         return {name: self._keys(part) if part else None for name, part in self.parts.items()}
@@ -162,12 +163,17 @@ def summarize(trials: Trials, mix: Mix, test: np.ndarray, met: np.ndarray) -> Su
     def on_cells(found: dict[str, Answers], seen: bool) -> dict[str, Answers]:
         return {name: own.on_cells(seen) for name, own in found.items()}
 
-    final = Fold(trials.training.positions, test, trials.seen)
-    tested = ask(_both(mix, trials.final), trials.samples, final) if len(test) else {}
+    def on_test_rows(mix: Mix) -> dict[str, Answers]:
+        final = Fold(trials.training.positions, test, trials.seen)
+        return ask(_both(mix, trials.final), trials.samples, final) if len(test) else {}
+
+    def on_unseen(mix: Mix) -> Part | None:
+        by_cells = trials.answers(partial(_both, mix), trials.of_cells)
+        return _part(on_cells(on_test_rows(mix), False), by_cells, met, True)
+
+    tested = on_test_rows(mix)
     by_rows = trials.answers(partial(_both, mix), trials.of_rows)
-    unseen = _part(
-        on_cells(tested, False), trials.answers(partial(_both, mix), trials.of_cells), met, cells_hidden=True
-    )
+    unseen = on_unseen(mix)
     parts = {
         "all": _part(tested, by_rows, met),
         "seen": _part(on_cells(tested, True), on_cells(by_rows, True), met),
@@ -175,4 +181,5 @@ def summarize(trials: Trials, mix: Mix, test: np.ndarray, met: np.ndarray) -> Su
     }
     held_out = [own["repaired"] for own in (tested, by_rows) if own]
     blind = {trials.samples.grid.names[k]: _blind(trials, k) for k in trials.shown}
-    return Summary(parts, blind, Answers.joined(held_out) if held_out else None)
+    even = unseen if mix == EVEN else on_unseen(EVEN)
+    return Summary(parts, blind, Answers.joined(held_out) if held_out else None, even.repaired if even else None)

@@ -110,7 +110,7 @@ def _level_with_the_probe(trials: Trials) -> Mix:
     for mix in TOWARD_THE_PROBE:
         gains = np.nan_to_num(trials.right(mix, trials.of_rows) - probe)
         doubt = _SURE * np.sqrt(np.square(gains).sum(0))
-        if (gains.sum(0) / counts).sum() >= 0 and (gains.sum(0) >= -doubt).all():
+        if (gains.sum(0) / counts).sum() >= -1 / counts.max() and (gains.sum(0) >= -doubt).all():
             return mix
     return PROBE
 
