@@ -246,7 +246,7 @@ def as_text(cell: Cell) -> Cell:
 
 
 def as_csv(files: Sequence[Path], rows: Sequence[dict[str, Cell]]) -> bytes:
-    titles = list(max(rows, key=len))
+    titles = next(list(row) for row in rows if row)
     lines: list[list[Cell]] = [["image_" if "image" in titles else "image", *titles]]
     lines += [[str(path), *(row.get(title, "") for title in titles)] for path, row in zip(files, rows)]
     text = io.StringIO()
