@@ -24,7 +24,7 @@ from .processes import rank
 from .views.report import model_report
 
 # %% ../nbs/api/results.ipynb #7b11df4a
-RUN_FILES = (*MODEL_FILES, "metrics.json", "history.csv", "split.csv", "report.html")
+RUN_FILES = (*MODEL_FILES, "metrics.json", "history.csv", "split.csv", "suspects.csv", "report.html")
 CHECKPOINT = Path("checkpoint/state.safetensors")
 
 
@@ -48,7 +48,8 @@ def claim_run(
     with sole_writer(out):
         if trains and (out / CHECKPOINT).parent.is_file():
             raise InputError(f"The file {(out / CHECKPOINT).parent} is in the way. Move it, or choose another place.")
-        names = [name for name in RUN_FILES if trains or name != "history.csv" or is_ours(out / name)]
+        unwritten = "suspects.csv" if trains else "history.csv"
+        names = [name for name in RUN_FILES if name != unwritten or is_ours(out / name)]
         with claim_folder(out, names, _may_replace(out, resume, overwrite), inputs):
             yield
 
@@ -77,6 +78,8 @@ def write_run(model: ConceptModel, data: ConceptData, out: Path, always_score: b
         if len(model.history):
             write_table(model.history, staged / "history.csv")
         write_table(_split_table(data), staged / "split.csv")
+        if model.suspects is not None:
+            write_table(model.suspects, staged / "suspects.csv")
         write_json(staged / "metrics.json", metrics)
         write_bytes(staged / "report.html", model_report(model, scored, metrics).encode())
     drop_checkpoint(out)

@@ -86,5 +86,7 @@ def repair(
         needs = ", if the table names them" * (rows_read.inputs.kind == "vectors")
         command = separate_command(data, specs, reading, out, seen_per_value, seed)
         lines += [f"To train on the images instead{needs}:", f"  {command}"]
+    if any(own["listed"] for own in metrics["repair"]["suspects"].values()):
+        lines.append(f"Labels to check: {(out / 'suspects.csv').absolute()}")
     lines.append(f"Report: {(out / 'report.html').absolute()}")
     print_result(metrics, as_json, repair_tables(metrics["repair"]), *lines)

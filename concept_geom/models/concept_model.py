@@ -47,6 +47,7 @@ class ConceptModel(nn.Module):
         super().__init__()
         self.parts = parts
         self.branches = nn.ModuleList(parts.branches)
+        self.suspects: pd.DataFrame | None = None  # from `repair`; it names rows, so it is never saved with the model
         self.eval()
 
     @classmethod

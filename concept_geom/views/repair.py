@@ -19,6 +19,12 @@ def _score(scores: dict[str, Any], model: str, measure: str) -> str:
     score = Score(scores[model], *scores["intervals"][model])
     return score.text() if measure == "accuracy" else score.text(1, " off")
 
+# %% ../../nbs/api/views/repair.ipynb #2abde2bc
+def _accepted(found: dict[str, Any]) -> str:
+    if needed := found["labels_needed"]:
+        return f"none; needs about {needed:,} labels"
+    return f"{found['share']:.0%}" if found["share"] else "none"
+
 # %% ../../nbs/api/views/repair.ipynb #6478c2a7
 def _parts(summary: dict[str, Any]) -> dict[str, dict[str, Any]]:
     parts = {name: summary[name] for name in ("all", "seen", "unseen") if summary.get(name)}
@@ -28,7 +34,7 @@ def _parts(summary: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 # %% ../../nbs/api/views/repair.ipynb #d438cd40
 def repair_tables(summary: dict[str, Any]) -> dict[str, Rows]:
-    "The probe beside the repaired model, and the depths that each concept reads."
+    "The probe beside the repaired model, the shares accepted, and the depths that each concept reads."
     body = [
         [
             name,
@@ -49,6 +55,10 @@ def repair_tables(summary: dict[str, Any]) -> dict[str, Rows]:
             ["concept", "cells", "plain probe", "repaired", "probe, by cell", "repaired, by cell"],
             *body,
         ]
+    if accepted := summary.get("accepted"):
+        titles = [f"{own['precision']:.0%} right" for own in next(iter(accepted.values()))]
+        body = [[name, *map(_accepted, own)] for name, own in accepted.items()]
+        tables["Answers that predict --accept passes"] = [["concept", *titles], *body]
     if depths := summary["depths"]:
         layers = list(next(iter(depths.values())))
         shares = [[layer, *(f"{own[layer]:.0%}" for own in depths.values())] for layer in layers]
@@ -105,4 +115,9 @@ def repair_lines(summary: dict[str, Any]) -> list[str]:
     )
     if left := summary.get("not_fitted"):
         lines.append(f"To save memory, it fitted a sample of {summary['labeled']:,} labeled rows, and left {left:,}.")
+    if summary.get("accepted"):
+        lines.append("Accepted answers are right that often with 90% confidence, on images like the labeled ones.")
+    if doubted := summary.get("suspects"):
+        counts = (f"{name} {own['wrong']:,} of {own['checked']:,}" for name, own in doubted.items())
+        lines.append(f"Wrong labels, roughly estimated: {', '.join(counts)}.")
     return [*lines, *([_mix(summary["mix"])] if "mix" in summary else [])]

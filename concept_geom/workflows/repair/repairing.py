@@ -32,6 +32,7 @@ from ...models.devices import default_float32, pick_device
 from ...models.encoders.depths import DeepEncoder, at_depths
 from ...models.encoders.encoder import Encoder, make_encoder
 from ...models.encoders.features import cached_features
+from ...models.familiarity import accepted_shares
 from ...models.stacked import ModelEncoder
 from ...models.storage import ModelParts
 from ...progress import say
@@ -44,6 +45,7 @@ from ..outputs import is_run
 from .advice import beyond_features, separate_groups_note
 from .head import finished
 from .summary import Summary, summarize
+from .suspects import suspects
 from .trials import Trials, choose_mix, mix_name, most_rows
 from .unlabeled import new_rows, open_pool, unlike_test_rows
 
@@ -208,6 +210,9 @@ def repaired(data: ConceptData, request: Request, origin: Origin) -> tuple[Conce
     keys, messages = _judged(trials, mix, summary, data.inputs.kind, labeled)
     keys["mix"]["name"] = name
     keys["depths"] = _depth_shares(encoder, trials, parts.head.rule.shares)
+    keys["accepted"] = {concept: accepted_shares(own) for concept, own in parts.tallies.items()}
+    doubted = suspects(trials, data)
+    keys["suspects"] = doubted.counts
     if before:
         keys["before"] = _since(before, data, summary.held_out)
     nuisances = [side.concept.spec for k, side in enumerate(grid.levels) if k not in trials.shown]
@@ -220,7 +225,9 @@ def repaired(data: ConceptData, request: Request, origin: Origin) -> tuple[Conce
     fingerprints = torch.from_numpy(np.unique(np.r_[met_before, spent, met_in_pool]))
     used = {"method": "repair", "target": request.target, "mix": name, "size": settings.size, "seed": settings.seed}
     branch = Branch(encoder, parts.head, parts.axes)
-    return ConceptModel(ModelParts([branch], parts.decoders, True, used, record, fingerprints)).to(device), data
+    model = ConceptModel(ModelParts([branch], parts.decoders, True, used, record, fingerprints))
+    model.suspects = doubted.table
+    return model.to(device), data
 
 # %% ../../../nbs/api/workflows/repair/repairing.ipynb #da0990e5
 def repair(
