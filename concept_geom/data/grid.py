@@ -65,7 +65,7 @@ class Grid:
     @property
     def whole(self) -> np.ndarray:
         "A mask of the cells that have a level of every concept."
-        return (self.cells >= 0).all(1)
+        return np.all(self.cells >= 0, axis=1)
 
     @cached_property
     def row_levels(self) -> np.ndarray:

@@ -102,7 +102,7 @@ class Answers:
     @property
     def seen_cells(self) -> np.ndarray:
         "A mask of the cells that every fold is known to have seen."
-        return np.zeros(len(self.grid.cells), bool) if self.seen_by_fold is None else self.seen_by_fold.all(0)
+        return np.zeros(len(self.grid.cells), bool) if self.seen_by_fold is None else np.all(self.seen_by_fold, axis=0)
 
     def on_cells(self, seen: bool) -> "Answers":
         "Those given on a seen cell, or on an unseen one. A row that lacks a label is in neither."

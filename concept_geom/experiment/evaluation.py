@@ -110,7 +110,7 @@ class Evaluation:
 # %% ../../nbs/api/experiment/evaluation.ipynb #3f232e23
 def evaluation(answers: Answers, chosen: Sequence[int] = ()) -> Evaluation | None:
     "None without answers. `chosen` are the concepts whose combinations we chose to hide."
-    answers = answers[answers.answered.any(1)]
+    answers = answers[np.any(answers.answered, axis=1)]
     if not len(answers):
         return None
     grid = answers.grid

@@ -83,6 +83,6 @@ def finished(
             true = torch.from_numpy(renumbered(answers.levels, training.known)[:, k]).double()
             decoders[name] = calibrated(decoders[name], new, true)
             familiar[name] = usual_familiarity(decoders[name], new) if len(new) else []
-            alike = answers.folds < row_folds
+            alike = np.flatnonzero(answers.folds < row_folds).tolist()
             tallies[name] = held_out_tally(decoders[name], new[alike], true[alike], grid.ids[answers.positions[alike]])
     return Finished(head, centered_pool(head, z), decoders, familiar, tallies)
