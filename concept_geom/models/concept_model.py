@@ -24,6 +24,7 @@ from ..data.inputs.base import Inputs
 from ..data.inputs.pixels import Preprocessing
 from ..data.sources import as_inputs, describe_faults
 from ..errors import InputError, bullets, listing, warn
+from ..experiment.evidence import RepairEvidence
 from ..files import claim_file, claim_folder
 from ..geometry.pooling import OrthogonalPooling
 from ..geometry.space import ConceptSpace
@@ -48,6 +49,7 @@ class ConceptModel(nn.Module):
         self.parts = parts
         self.branches = nn.ModuleList(parts.branches)
         self.suspects: pd.DataFrame | None = None  # from `repair`; it names rows, so it is never saved with the model
+        self.evidence: RepairEvidence | None = None  # likewise
         self.eval()
 
     @classmethod

@@ -23,6 +23,7 @@ from ...data.inputs.embeddings import Vectors
 from ...data.sampling import sample_of
 from ...errors import InputError, Problems, unknown, warn
 from ...experiment.answers import Answers
+from ...experiment.evidence import Guesses, RepairEvidence, guessed_levels
 from ...experiment.samples import GridSamples
 from ...geometry.repair.mix import Mix
 from ...models.branch import Branch
@@ -116,17 +117,20 @@ def _check(data: ConceptData, request: Request) -> None:
     Problems(check_trainable(split)).refuse()
 
 # %% ../../../nbs/api/workflows/repair/repairing.ipynb #7a03ba1e
-def _pool(data: ConceptData, samples: GridSamples, given: Inputs, encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
-    "The pool's features, and the fingerprints of those that aren't the table's."
+def _pool(
+    data: ConceptData, samples: GridSamples, given: Inputs, encoder: Encoder
+) -> tuple[np.ndarray, np.ndarray, Inputs]:
+    "The pool's features; and whose they are: first these rows of the table, and then these others."
     own = np.flatnonzero((data.split == "train") & np.isnan(data.codes).all(1))
     others = new_rows(given, data) if len(given) else own[:0]
     drawn = sample_of(np.ones(len(own) + len(others), bool), most_rows(samples, pool=True), 0)
-    features = samples.vectors.take(own[drawn[drawn < len(own)]])
+    rows = own[drawn[drawn < len(own)]]
+    features = samples.vectors.take(rows)
     if not len(others := others[drawn[drawn >= len(own)] - len(own)]):
-        return features, np.zeros(0, np.int64)
+        return features, rows, given.subset(others)
     vectors = features_of(encoder, given.subset(others))
     kept = unlike_test_rows(vectors, data, samples.vectors, samples.blocks[0])
-    return np.r_[features, vectors.take(kept)], given.fingerprints[others[kept]]
+    return np.r_[features, vectors.take(kept)], rows, given.subset(others[kept])
 
 # %% ../../../nbs/api/workflows/repair/repairing.ipynb #4a4d7708
 def _depth_shares(encoder: Encoder, trials: Trials, shares: torch.Tensor) -> dict[str, dict[str, float]]:
@@ -140,11 +144,11 @@ def _depth_shares(encoder: Encoder, trials: Trials, shares: torch.Tensor) -> dic
     return found
 
 # %% ../../../nbs/api/workflows/repair/repairing.ipynb #e1396654
-def _since(read: Predictions, data: ConceptData, held_out: Answers | None) -> dict[str, Any]:
+def _since(read: Predictions, data: ConceptData, held_out: Answers | None) -> tuple[Answers, dict[str, Any]]:
     graded = graded_rows(read, data, held_out.grid) if held_out else None
     if not graded or not held_out or not (found := changes(graded.answers, held_out)):
         raise InputError(f"{read.source} answers no row that the repair can hold out. Give answers for more rows.")
-    return {
+    return graded.answers, {
         "source": read.source,
         "notes": graded.notes,
         "concepts": {name: own.to_dict() for name, own in found.items()},
@@ -197,7 +201,8 @@ def repaired(data: ConceptData, request: Request, origin: Origin) -> tuple[Conce
     samples = GridSamples(replace(grid, ids=data.ids[grid.rows]), vectors, settings.seed, blocks=blocks)
     split = data.split[grid.rows]
     labeled = int((split == "train").sum())
-    pool, met_in_pool = _pool(data, samples, given, encoder)
+    pool, pool_rows, others = _pool(data, samples, given, encoder)
+    met_in_pool = others.fingerprints if len(others) else np.zeros(0, np.int64)
     say(f"Repairing {encoder.recipe['name']} with {labeled:,} labeled and {len(pool):,} unlabeled rows")
 
     trials = Trials(samples, split == "train", pool, grid.names.index(request.target) if request.target else None)
@@ -213,8 +218,9 @@ def repaired(data: ConceptData, request: Request, origin: Origin) -> tuple[Conce
     keys["accepted"] = {concept: accepted_shares(own) for concept, own in parts.tallies.items()}
     doubted = suspects(trials, data)
     keys["suspects"] = doubted.counts
+    yours = None
     if before:
-        keys["before"] = _since(before, data, summary.held_out)
+        yours, keys["before"] = _since(before, data, summary.held_out)
     nuisances = [side.concept.spec for k, side in enumerate(grid.levels) if k not in trials.shown]
     record = {"notes": notes + messages, "nuisances": nuisances, "familiar": parts.familiar, "repair": keys}
     record["tallies"] = parts.tallies
@@ -227,6 +233,9 @@ def repaired(data: ConceptData, request: Request, origin: Origin) -> tuple[Conce
     branch = Branch(encoder, parts.head, parts.axes)
     model = ConceptModel(ModelParts([branch], parts.decoders, True, used, record, fingerprints))
     model.suspects = doubted.table
+    guesses = Guesses(pool_rows, others, guessed_levels(trials.final.readout(mix), pool, samples.grid))
+    answers = {kind: part.answers for kind, part in summary.parts.items() if part}
+    model.evidence = RepairEvidence(samples.grid, split == "train", answers, summary.held_out, yours, guesses)
     return model.to(device), data
 
 # %% ../../../nbs/api/workflows/repair/repairing.ipynb #da0990e5

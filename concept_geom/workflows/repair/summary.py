@@ -74,6 +74,7 @@ class Part:
     probe: Evaluation
     repaired: Evaluation
     flattered: bool  # the model that gives the features was made with these rows
+    answers: Mapping[str, Answers]  # of both
 
 # %% ../../../nbs/api/workflows/repair/summary.ipynb #fa0e3805
 def _part(
@@ -88,7 +89,7 @@ def _part(
     answers = both["probe"]
     chosen = range(len(answers.grid.sizes)) if cells_hidden and source == FOLDS else ()
     probe, repaired = (evaluation(own, chosen) for own in both.values())
-    return Part(source, probe, repaired, bool(met[answers.positions].any())) if probe and repaired else None
+    return Part(source, probe, repaired, bool(met[answers.positions].any()), both) if probe and repaired else None
 
 # %% ../../../nbs/api/workflows/repair/summary.ipynb #e8879045
 def _side_by_side(probe: Score, repaired: Score) -> dict[str, Any]:
