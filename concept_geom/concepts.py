@@ -6,6 +6,7 @@
 __all__ = ['Label', 'KINDS', 'label_key', 'Concept', 'ConceptSpec']
 
 # %% ../nbs/api/concepts.ipynb #cbc1bc82
+import csv
 import math
 import numbers
 import unicodedata
@@ -110,6 +111,12 @@ class Concept:
         turn = f" with period {self.period:g}" if self.period else ""
         return f"{self.kind}{turn}, from {self.low:g} to {self.high:g}"
 
+# %% ../nbs/api/concepts.ipynb #a7ab735e
+def _declared(text: str) -> tuple[str, tuple[str, ...]]:
+    name, _, listed = text.partition("=")
+    values = [value.strip() for value in next(csv.reader([" ".join(listed.split())], skipinitialspace=True), [])]
+    return name.strip(), tuple(filter(None, values))
+
 # %% ../nbs/api/concepts.ipynb #811881e9
 @dataclass(frozen=True)
 class ConceptSpec:
@@ -118,14 +125,16 @@ class ConceptSpec:
     name: str
     kind: str | None = None  # None: tell from the labels
     period: float | None = None
+    values: tuple[str, ...] = ()  # if they were declared
 
     @classmethod
     def parse(cls, text: str) -> "ConceptSpec":
-        "Read `NAME`, `NAME:categorical`, `NAME:continuous` or `NAME:circular=PERIOD`."
+        "Read `NAME`, `NAME=a,b,c`, `NAME:categorical`, `NAME:continuous` or `NAME:circular=PERIOD`."
         name, colon, suffix = str(text).rpartition(":")
         kind, equals, number = (part.strip() for part in suffix.lower().partition("="))
         if not colon or kind not in KINDS:
-            return cls(str(text).strip())  # a column's name may hold a colon
+            name, values = _declared(str(text))  # a name or a value may hold a colon
+            return cls(name, "categorical", values=values) if name and values else cls(str(text).strip())
         if kind != "circular" and not equals:
             return cls(name.strip(), kind)
         try:

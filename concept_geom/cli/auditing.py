@@ -54,7 +54,7 @@ def _in_order(flags: list[str], **values: list[Any] | None) -> list[str]:
 NAMED_ROWS = 3000
 
 
-def _bounded(reading: flag.GroupedInput, data: str) -> flag.GroupedInput:
+def _bounded(reading: flag.NamedInput, data: str) -> flag.NamedInput:
     from concept_geom.data.named.catalog import named_data
 
     if reading.rows is not None or not named_data(data):
@@ -83,7 +83,7 @@ def audit(
     context: typer.Context,
     data: flag.Data,
     out: flag.OutFolder,
-    reading: flag.GroupedInput,
+    reading: flag.NamedInput,
     concepts: flag.Concepts = None,
     encoder: _Encoders = None,
     model: _Models = None,

@@ -21,7 +21,7 @@ def separate_command(
 ) -> str:
     from concept_geom.workflows.audit.origin import command_line
 
-    flags = vars(reading) | {"seen_per_value": seen_per_value, "seed": seed}
+    flags = vars(reading) | {"seen_per_value": seen_per_value, "seed": seed, "describe": None}
     if reading.embeddings:  # and the IDs that joined them
         flags |= {"embeddings": None, "id_column": None}
     return command_line("train", data, specs, flags | {"method": "separate", "out": f"{out}-separate"})
@@ -47,7 +47,7 @@ _Target = Annotated[str | None, typer.Option(help="Read only this concept; the o
 def repair(
     data: flag.Data,
     out: flag.OutFolder,
-    reading: flag.GroupedInput,
+    reading: flag.NamedInput,
     concepts: flag.Concepts = None,
     encoder: _Encoder = None,
     model: _Model = None,

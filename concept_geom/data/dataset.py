@@ -38,6 +38,9 @@ class ConceptData:
     skipped: list[str] = field(default_factory=list)  # the rows that skip_bad left out, and why
     ids: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # of each row's unit
     seed: int = 0  # that drew the split
+    declared: tuple[str, ...] = ()  # the concepts whose values the user listed, with or without rows
+    words: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # for codes: by concept, then by `label_key`
+    guessed: tuple[str, ...] = ()  # the concepts whose codes are guesses from their names, and no labels
 
     def __post_init__(self) -> None:
         if not len(self.ids):
@@ -149,7 +152,8 @@ class ConceptData:
         lines = []
         for concept, codes in zip(self.concepts.values(), self.codes.T):
             classes = f" ({listing(concept.classes, 4)})" if concept.categorical else ""
-            missing = f"; {count:,} missing" if (count := np.isnan(codes).sum()) else ""
+            count = np.isnan(codes).sum()
+            missing = "; no labels" if count == len(self) else f"; {count:,} missing" if count else ""
             lines.append(f"  {concept.name}: {concept.describe()}{classes}{missing}")
         return lines
 

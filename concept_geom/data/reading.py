@@ -31,6 +31,7 @@ from concept_geom.data.sources import (
     refuse_faults,
 )
 from .splits import read_split, split_column
+from .tables.declared import read_declared, read_words
 from .tables.joining import are_files, name_columns
 from .tables.labels import LabelColumn, read_labels
 from .tables.names import is_counter, spelled, titled_as_id, titled_as_image, titled_as_row_number
@@ -44,7 +45,7 @@ from ..progress import say
 # %% ../../nbs/api/data/reading.ipynb #2dc47ee9
 def read(
     source: Any,  # a table, a pattern of paths, a data set's name, a torch Dataset or fastai DataLoaders
-    concepts: Sequence[str] | str | None = None,  # each NAME or NAME:KIND
+    concepts: Sequence[str] | str | None = None,  # each NAME, NAME:KIND or NAME=a,b,c
     **options: Any,  # the fields of `ReadOptions`: images, embeddings, group, root, skip_bad and more
 ) -> ConceptData:
     "Read labels and their images or embeddings."
@@ -83,6 +84,7 @@ def read_for(
     table, own_inputs = open_source(source, specs, options)
     if unnamed:  # some copies of a published set hold one of its default concepts fixed
         specs = [spec for spec in specs if table.column(spec.name).nunique() > 1] or specs
+    specs = [_as_title(table, spec) for spec in specs]
     if job == "evaluate":
         specs = [spec for spec in specs if table.find(spec.name)] or specs
     if not specs:
@@ -94,8 +96,9 @@ def read_for(
     read_column = _audit_labels if job in ("audit", "labels") else _path_labels if unnamed else read_labels
     for spec in specs:
         with problems.gather():
-            columns.append(read_column(table, spec))
-            if job in ("train", "repair", "audit") and np.nanmin(columns[-1].codes) == np.nanmax(columns[-1].codes):
+            columns.append(column := read_declared(table, spec, names) if spec.values else read_column(table, spec))
+            single = len(spec.values) == 1 if spec.values else np.nanmin(column.codes) == np.nanmax(column.codes)
+            if job in ("train", "repair", "audit") and single:
                 raise InputError(f"{table.source}: {spec.name!r} has only one value. Leave it out, or add others.")
     with problems.gather():
         given_split = read_split(table, names)
@@ -123,7 +126,10 @@ def read_for(
         name_column=name_column,
         skipped=list(faults.values()),
         seed=options.seed,
+        declared=tuple(spec.name for spec in specs if spec.values),
     )
+    if options.describe is not None:
+        data = replace(data, words=read_words(options.describe, data.concepts))
     if faults:
         warn(bullets(f"Skipped {counted(len(faults), 'row')}:", data.skipped, most=1000))
         data = data.subset(~np.isin(np.arange(len(data)), list(faults)))
@@ -170,6 +176,11 @@ def _path_labels(table: Table, spec: ConceptSpec) -> LabelColumn:
     taken, other = ("classes", "continuous") if classes else ("amounts", "categorical")
     note = f"{spec.name}: took its whole numbers as {taken}. Write {{{spec.name}:{other}}} if not."
     return LabelColumn(column.concept, column.codes, [*column.notes, note])
+
+# %% ../../nbs/api/data/reading.ipynb #d1aec626
+def _as_title(table: Table, spec: ConceptSpec) -> ConceptSpec:
+    title = f"{spec.name}={','.join(spec.values)}"
+    return ConceptSpec(title) if spec.values and table.find(title) else spec
 
 # %% ../../nbs/api/data/reading.ipynb #06612b65
 def _audit_labels(table: Table, spec: ConceptSpec) -> LabelColumn:
@@ -239,8 +250,8 @@ def _one_row_an_image(
             heading = f"Most rows of one image disagree on {concept.name!r}. If they are different things, give each "
             raise InputError(bullets(f"{heading}an ID of its own, and name that column with --id-column:", found, 5))
         lines += [] if measured else found
-        concepts[concept.name] = concept.narrowed(settled)
-        if concept.categorical:  # a class may have lost every vote
+        concepts[concept.name] = concept if spec.values else concept.narrowed(settled)
+        if concept.categorical and not spec.values:  # a class may have lost every vote
             settled[:] = pd.Series(settled).rank(method="dense") - 1
     table.notes.append(f"Merged {len(data):,} rows into one for each of {len(firsts):,} images.")
     if lines:

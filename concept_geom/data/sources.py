@@ -59,6 +59,7 @@ class ReadOptions:
     encoding: str | None = None
     decimal: str | None = None
     clean: Any = None  # a training Dataset's twin without augmentation
+    describe: Any = None  # a table of words for codes: concept, value, words
 
     @classmethod
     def of(cls, **options: Any) -> "ReadOptions":
@@ -95,7 +96,11 @@ def open_source(source: Any, specs: Sequence[ConceptSpec], options: ReadOptions)
     if is_pattern(source):
         return pattern_table(source), None
     if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir():
-        raise InputError(f"{source} is a folder, and not a table. {folder_advice(source)}")
+        if specs and all(spec.values for spec in specs):
+            paths = images_in([source]).names
+            return Table(pd.DataFrame({"image": paths}, range(1, len(paths or ()) + 1)), str(source)), None
+        names_alone = "To start from names alone, list each concept's values, as in colour=red,blue."
+        raise InputError(f"{source} is a folder, and not a table. {folder_advice(source)} {names_alone}")
     if isinstance(source, str) and not os.path.exists(source) and Path(source).stem == source:
         raise InputError(f"There is no file {source!r}. {unknown('data set', source, DATA_SETS)}")
     return read_table(source, expected, options.encoding, options.decimal), None

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 
 from ...data.inputs.pixels import Preprocessing
 from ...errors import InputError
-from .pretrained import Pretrained, has_class_token, unavailable
+from .pretrained import Pretrained, download, has_class_token, unavailable
 from .probing import closest_preprocessing, measured_colors
 
 # %% ../../../nbs/api/models/encoders/hugging_face.ipynb #d13c8324
@@ -149,6 +149,7 @@ def fetch_hf(name: str, size: int | None = None, typical: Sequence[int] = (3, 22
 
     try:
         whole = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        download(name)
         config = getattr(whole, "vision_config", whole)
         if whole.model_type == "clip":
             config.projection_dim = whole.projection_dim
