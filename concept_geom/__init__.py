@@ -23,6 +23,7 @@ _HOMES = {
     "explore": "views.explorer",
     "factorize": "workflows.audit.factorize",
     "fit": "workflows.fit",
+    "label": "labeling",
     "load": "models.concept_model",
     "plot_audit": "views.figures",
     "plot_concept": "views.figures",

@@ -24,6 +24,7 @@ LAYERS += [
     "views",
     "results",
     "runs",
+    "labeling",
     "cli",
     "__main__",
 ]

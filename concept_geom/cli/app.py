@@ -23,7 +23,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from . import auditing, repairing, shaping, studying, using
+from . import auditing, labeling, repairing, shaping, studying, using
 from .groups import with_groups
 from .printing import printable
 from ..errors import ConceptWarning, InputError, TrainingError
@@ -49,6 +49,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _command: Any
+app.command(cls=_Command)(with_groups(labeling.label))
 for _command in (shaping.demo, shaping.train, using.evaluate, using.predict, using.embed, using.edit, shaping.extend):
     app.command(cls=_Command)(with_groups(_command))
 app.command(cls=_Command, context_settings={"allow_extra_args": True})(with_groups(auditing.audit))
@@ -83,6 +84,8 @@ def _stop(code: int, message: str) -> NoReturn:
 def _how_to_go_on(command: str) -> str:
     if command in ("train", "extend", "demo"):
         return " The last finished epoch is kept: run the same command with --resume."
+    if command == "label":
+        return " Your answers are kept: run the same command to go on."
     if command in ("sweep", "reproduce"):
         return " Finished runs are kept: run the same command to go on."
     return ""

@@ -62,6 +62,7 @@ class Round:
     pool: np.ndarray
     queue: np.ndarray  # the rows of the pool that are most worth a label, the best first
     answers: np.ndarray  # (all rows, concepts): a guess that never met the row's label, or -1
+    modeled: bool = False
     likely: dict[int, np.ndarray] = field(default_factory=dict)  # by concept: each pool row's likeliest values
     confidence: dict[int, np.ndarray] = field(default_factory=dict)
     accuracy: dict[int, Score] = field(default_factory=dict)  # on fair rows
@@ -121,7 +122,7 @@ _MOST_COVERING = 2000
 def round_of(moment: Moment, model: ConceptModel | None, supply: Supply) -> Round:
     "`model` was fitted to `moment.training`."
     pool = moment.pool
-    found = Round(moment.count, pool, pool, np.full(moment.data.codes.shape, -1, np.int32))
+    found = Round(moment.count, pool, pool, np.full(moment.data.codes.shape, -1, np.int32), model is not None)
     if len(pool):
         done = np.setdiff1d(moment.labeled, pool)
         features = supply.take(np.r_[pool, done[sample_of(done >= 0, _MOST_COVERING, 0)]])

@@ -9,7 +9,6 @@ __all__ = ['BATCH', 'Session']
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,9 +16,11 @@ import numpy as np
 
 from ...data.dataset import ConceptData
 from ...data.splits import tickets_of
-from ...errors import InputError, TooFewLabels
+from ...errors import InputError
 from ...models.concept_model import ConceptModel
+from ...models.decoders import check_trainable
 from ...models.devices import pick_device
+from ...models.encoders.depths import DeepEncoder
 from ...progress import quietly
 from ..audit.origin import Origin
 from .choosing import fair_rows, mixed
@@ -54,16 +55,17 @@ class Session:
         self, data: ConceptData, folder: Path, request: Request, keep: Callable[[ConceptModel, ConceptData], object]
     ) -> None:
         settings = request.settings
+        encoder = frozen_encoder(data.inputs, request.encoder, None, settings.size, request.precision)[0]
+        if not isinstance(encoder, DeepEncoder):
+            raise InputError("Labeling needs a pretrained encoder, and not a trained model. Give --encoder hf:NAME.")
+        self.supply = Supply(encoder.to(pick_device(settings.device, request.encoder)), data.inputs)
         self.sheet = Sheet(data, folder)
         self.line = _line(self.sheet, settings.seed)
-        encoder = frozen_encoder(data.inputs, request.encoder, None, settings.size, request.precision)[0]
-        self.supply = Supply(encoder.to(pick_device(settings.device, request.encoder)), data.inputs)
-        self.request = replace(request, encoder=encoder)
+        self.request = replace(request, encoder=encoder, unlabeled=None)
         self.lock = threading.RLock()  # for the sheet and the batch
         self.rounds: list[Round] = []
         self.model: ConceptModel | None = None
         self.doing = ""  # embedding, fitting, saving, or nothing
-        self.lacking = ""  # why there is no model yet
         self.trouble = ""  # why the last step failed
         self._keep = keep
         self._batch = np.zeros(0, int)
@@ -72,7 +74,7 @@ class Session:
         self._due = 0.0
         self._rested = 0.0
         self._wake = threading.Event()
-        self._stopping = False
+        self.stopped = False
         self._thread: threading.Thread | None = None
 
     # For the page
@@ -155,8 +157,17 @@ class Session:
             values = [list(own) for own in self.sheet.values]
             return Moment(self.sheet.labeled(), values, labeled, pool[:_POOL], self.fair, len(self.sheet.own_rows()))
 
-    def _fit(self, moment: Moment) -> tuple[ConceptModel, ConceptData]:
-        return repaired(moment.training, replace(self.request, fair=moment.fair[moment.rows]), Origin())
+    def _fit(self, moment: Moment) -> tuple[ConceptModel | None, ConceptData]:
+        "No model, if the labels are too few for one."
+        data = moment.training
+        if any(len(concept.classes) < 2 for concept in data.concepts.values()):
+            return None, data
+        try:
+            return repaired(data, self.request, Origin())
+        except InputError as error:
+            if any(problem in error.args[0] for problem in check_trainable(data)):
+                return None, data
+            raise
 
     def refit(self) -> None:
         "A round on the labels as they are now."
@@ -167,12 +178,7 @@ class Session:
             version = self.sheet.version
             whole = len(moment.labeled) == len(self._wanted()[0])
             self._due = start + _PAUSE
-        try:
-            model, data = self._fit(moment)
-            self.lacking = ""
-        except TooFewLabels as error:
-            model = None
-            self.lacking = error.args[0]
+        model, data = self._fit(moment)
         self._add(round_of(moment, model, self.supply))
         self.model = model
         if model and whole:
@@ -196,10 +202,7 @@ class Session:
         labeled = moment.labeled[~np.isnan(moment.data.codes[moment.labeled]).all(1)]
         pool = np.union1d(moment.pool, last[self.supply.ready[last]])
         moment = replace(moment, labeled=labeled, pool=pool, count=self.rounds[-1].count - SPAN)
-        model = None
-        with suppress(TooFewLabels):
-            model = self._fit(moment)[0]
-        found = round_of(moment, model, self.supply)
+        found = round_of(moment, self._fit(moment)[0], self.supply)
         with self.lock:
             self.rounds = sorted([*self.rounds, found], key=lambda own: own.count)
 
@@ -236,7 +239,7 @@ class Session:
 
     def _work(self) -> None:
         with quietly():
-            while not self._stopping:
+            while not self.stopped:
                 self._wake.clear()
                 try:
                     wait = 0 if self.step() else 1
@@ -246,7 +249,7 @@ class Session:
                     self.doing = ""
                     self._due = 0
                     wait = _PAUSE
-                self._wake.wait(0 if self._stopping else wait)
+                self._wake.wait(0 if self.stopped else wait)
 
     def start(self) -> None:
         self._thread = threading.Thread(target=self._work, name="concept-geom label", daemon=True)
@@ -254,7 +257,7 @@ class Session:
 
     def stop(self) -> None:
         "Wait for the piece of work at hand."
-        self._stopping = True
+        self.stopped = True
         self._wake.set()
         if self._thread:
             self._thread.join()

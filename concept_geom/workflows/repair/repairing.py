@@ -67,6 +67,8 @@ def frozen_encoder(
     "The encoder that the user chose, and the fingerprints of the rows that made it."
     if encoder is not None and model is not None:
         raise InputError("--encoder and --model each give the features. Choose one.")
+    if isinstance(encoder, DeepEncoder):  # made here before: labeling repairs again and again
+        return encoder, torch.zeros(0, dtype=torch.int64)
     if model is None and not isinstance(encoder, ConceptModel) and not is_run(encoder):
         return _pretrained(inputs, encoder, size, precision or "auto"), torch.zeros(0, dtype=torch.int64)
     if size:
