@@ -30,6 +30,7 @@ website:
         contents: explanations/*.ipynb
       - section: Manual
         contents:
+          - docs/label.md
           - docs/input.md
           - docs/training.md
           - docs/audit.md
@@ -112,3 +113,4 @@ website:
               - api/processes.ipynb
               - api/results.ipynb
               - api/runs.ipynb
+              - api/labeling.ipynb

@@ -1,8 +1,12 @@
 import io
 import json
 import os
+import secrets
 import shutil
+import subprocess
+import sys
 import tempfile
+import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 
@@ -125,6 +129,36 @@ def browser():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium isn't installed")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """A JupyterLab on loopback. Gives the address of a notebook that has this code as its cell."""
+    folders = ("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR", "JUPYTERLAB_SETTINGS_DIR", "JUPYTERLAB_WORKSPACES_DIR")
+    environment = os.environ | dict.fromkeys(folders, str(tmp_path / "state")) | {"JUPYTER_TOKEN": secrets.token_hex()}
+    flags = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--LabApp.extension_manager=readonly"]
+    flags += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate", "--LabApp.news_url=None"]
+    with (tmp_path / "log").open("w") as log:
+        server = subprocess.Popen(
+            [sys.executable, "-m", "jupyterlab", *flags], cwd=tmp_path, env=environment, stderr=log
+        )
+    try:
+        while "is running at" not in (tmp_path / "log").read_text():
+            assert server.poll() is None, (tmp_path / "log").read_text()
+            time.sleep(0.2)
+        details = json.loads(next((tmp_path / "state").glob("jpserver-*.json")).read_text())
+
+        def address(code):
+            kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+            cell = {"cell_type": "code", "source": code, "metadata": {}, "outputs": [], "execution_count": None}
+            notebook = {"nbformat": 4, "nbformat_minor": 4, "metadata": kernel, "cells": [cell]}
+            (tmp_path / "cell.ipynb").write_text(json.dumps(notebook))
+            return f"{details['url']}lab/tree/cell.ipynb?token={details['token']}"
+
+        yield address
+    finally:
+        server.kill()  # a polite stop hangs on a kernel that is still starting; kernels end with their parent
+        server.wait()
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-WORDS = "red green blue yellow square circle triangle left right".split()
+WORDS = ["red", "green", "blue", "yellow", "square", "circle", "triangle", "left", "right"]
 
 
 def save_two_halves(folder, family="siglip"):

@@ -175,6 +175,18 @@ def test_the_commands_of_pretrained_encoders(command, table, pretrained):
     assert np.load("features.npy").dtype == np.float32
 
 
+def test_labeling(gpu, command, table, pretrained, monkeypatch):
+    monkeypatch.setattr("concept_geom.labeling.Server.serve_forever", lambda server: None)
+    labels = pd.read_csv(table)
+    half = labels.assign(image=[str(table.parent / name) for name in labels.image]).iloc[::2]
+    half.to_csv("half.csv", index=False)
+    options = ["--encoder", pretrained["hf"], "--unlabeled", table.parent, "--no-browser"]
+    command("label", "half.csv", *CLASSES, *options, "--out", "run")
+    labeling = cg.label(half, "again", "color", unlabeled=table.parent, encoder=pretrained["hf"], device=gpu)
+    assert on(gpu, labeling.finish()) and len(labeling.session.batch()) == min(25, ROWS // 2)
+    assert (cg.load("run").predict(table.parent / "1.png").color == labels.color[1]).all()
+
+
 def test_the_commands_that_choose_their_own_sizes(command, table, monkeypatch):
     train = shaping.train
 

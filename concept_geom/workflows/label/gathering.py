@@ -21,7 +21,8 @@ from ...data.inputs.base import Inputs
 from ...data.inputs.images import Images
 from ...data.reading import read_for
 from ...data.sources import ReadOptions
-from ...errors import InputError, listing
+from ...errors import InputError, bullets, counted, listing, warn
+from ...progress import quietly, say
 from ..audit.origin import Origin
 from ..repair.unlabeled import new_rows, open_pool
 
@@ -34,8 +35,15 @@ def read_to_label(source: Any, concepts: Sequence[str] | str | None, options: Re
         raise InputError(f"Say what to label in {source} with -c, such as type=shirt,shoe,bag or just type.")
     specs = list(map(ConceptSpec.parse, texts))
     bare = [spec.name for spec in specs if not spec.values and spec.kind in (None, "categorical")]
-    declared = [f"{spec.name}=..." if spec.name in bare else text for spec, text in zip(specs, texts)]
-    data = read_for("label", source, declared, options)
+    if not bare:
+        return read_for("label", source, texts, options)
+
+    stand_ins = [f"{spec.name}=?" if spec.name in bare else text for spec, text in zip(specs, texts)]
+    with quietly():
+        data = read_for("label", source, stand_ins, options)
+    say(f"{data.source}: {counted(len(data), 'image')}. Type the values of {listing(bare)} on the page.")
+    if data.skipped:
+        warn(bullets(f"Skipped {counted(len(data.skipped), 'row')}:", data.skipped))
     emptied = {name: replace(data.concepts[name], classes=()) for name in bare}
     kept = tuple(name for name in data.declared if name not in bare)
     return replace(data, concepts=data.concepts | emptied, declared=kept)

@@ -70,6 +70,7 @@ class Session:
         self._keep = keep
         self._batch = np.zeros(0, int)
         self._fitted = (-1, 0)  # the sheet's version, and the number of rows
+        self._begun = -1  # the version of the round that is being fitted
         self._kept = -1  # the version that the folder's model has met
         self._due = 0.0
         self._rested = 0.0
@@ -116,12 +117,12 @@ class Session:
     def change(self, changes: Sequence[Change]) -> list[Change]:
         with self.lock:
             stale = self.sheet.change(changes)
-            self._due = self._due and time.monotonic() + _PAUSE
+            self._due = self._due and time.monotonic() + _PAUSE  # unless a whole batch is waiting
             return stale
 
     def hurry(self) -> None:
         "Fit the answers so far as soon as can be."
-        if self.sheet.version != self._fitted[0]:
+        if self.sheet.version != self._begun:
             self._due = 0
             self._wake.set()
 
@@ -175,7 +176,7 @@ class Session:
         self.doing = "fitting"
         with self.lock:
             moment = self._moment()
-            version = self.sheet.version
+            version = self._begun = self.sheet.version
             whole = len(moment.labeled) == len(self._wanted()[0])
             self._due = start + _PAUSE
         model, data = self._fit(moment)
