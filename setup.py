@@ -13,7 +13,7 @@ setup(
     # An editable install then extends the path, and isn't hidden by a clone that has the package's name.
     package_dir={"": "."},
     packages=find_packages(include=["concept_geom*"]),
-    package_data={"concept_geom": ["py.typed"], "concept_geom.views.audit": ["page.*"], "": ["*.css", "*.js", "*.html"]},
+    package_data={"concept_geom": ["py.typed"], "": ["*.css", "*.js", "*.html"]},
     install_requires=config["requirements"]["install"].split(),
     extras_require={name: listed.split() for name, listed in config["extras"].items() if name not in config.defaults()},
     entry_points={"console_scripts": config["DEFAULT"]["console_scripts"].split()},

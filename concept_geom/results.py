@@ -6,7 +6,7 @@
 __all__ = ['RUN_FILES', 'CHECKPOINT', 'claim_run', 'drop_checkpoint', 'write_run']
 
 # %% ../nbs/api/results.ipynb #892d4899
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,17 +14,21 @@ from typing import Any
 import pandas as pd
 
 from .data.dataset import ConceptData
-from .data.tables.table import write_table
+from .data.tables.table import spreadsheet_bytes, write_table
 from .errors import InputError
 from .files import claim_folder, drop_partials, sole_writer, whole_result, write_bytes, write_json
 from .models.concept_model import ConceptModel
 from .models.storage import MODEL_FILES
 from .ownership import is_ours
 from .processes import rank
+from .views.page.document import document
+from .views.page.repair import LIST_FILES, repair_lists, repair_page, repair_verdict
+from .views.page.verdict import Step
 from .views.report import model_report
+from .workflows.audit.origin import Origin
 
 # %% ../nbs/api/results.ipynb #7b11df4a
-RUN_FILES = (*MODEL_FILES, "metrics.json", "history.csv", "split.csv", "suspects.csv", "report.html")
+RUN_FILES = (*MODEL_FILES, "metrics.json", "history.csv", "split.csv", "report.html")
 CHECKPOINT = Path("checkpoint/state.safetensors")
 
 
@@ -48,8 +52,8 @@ def claim_run(
     with sole_writer(out):
         if trains and (out / CHECKPOINT).parent.is_file():
             raise InputError(f"The file {(out / CHECKPOINT).parent} is in the way. Move it, or choose another place.")
-        unwritten = "suspects.csv" if trains else "history.csv"
-        names = [name for name in RUN_FILES if name != unwritten or is_ours(out / name)]
+        unwritten = LIST_FILES if trains else ["history.csv"]
+        names = [name for name in (*RUN_FILES, *LIST_FILES) if name not in unwritten or is_ours(out / name)]
         with claim_folder(out, names, _may_replace(out, resume, overwrite), inputs):
             yield
 
@@ -66,21 +70,35 @@ def _split_table(data: ConceptData) -> pd.DataFrame:
     return pd.DataFrame({**names, "row": data.numbers, "split": data.split})
 
 # %% ../nbs/api/results.ipynb #01b8e088
-def write_run(model: ConceptModel, data: ConceptData, out: Path, always_score: bool = False) -> dict[str, Any]:
+def write_run(
+    model: ConceptModel,
+    data: ConceptData,
+    out: Path,
+    always_score: bool = False,
+    origin: Origin = Origin(),  # for a repair's page: where its photographs are,
+    steps: Sequence[Step] = (),  # what to do next,
+    most_pictures: int = 1000,  # and how many photographs to show
+) -> dict[str, Any]:
     "Write the folder, and return the content of its `metrics.json`."
     record = model.parts.record
     scored = model.scored(data) if always_score or len(data.rows("test")) else None
     metrics = model.metrics_of(scored) if scored else {"schema_version": 1, "notes": record.get("notes", [])}
     metrics |= {key: record[key] for key in ("repair", "added", "added_scores") if key in record}
     metrics |= {"skipped": data.skipped} if data.skipped else {}
-    with whole_result(out, RUN_FILES) as staged:
+    with whole_result(out, (*RUN_FILES, *LIST_FILES)) as staged:
         model.save(staged)
         if len(model.history):
             write_table(model.history, staged / "history.csv")
         write_table(_split_table(data), staged / "split.csv")
-        if model.suspects is not None:
-            write_table(model.suspects, staged / "suspects.csv")
         write_json(staged / "metrics.json", metrics)
-        write_bytes(staged / "report.html", model_report(model, scored, metrics).encode())
+        if model.evidence:
+            verdict = repair_verdict(model.evidence, metrics["repair"], steps)
+            lists = repair_lists(model, data, verdict)
+            for name, table in lists.items():
+                write_bytes(staged / name, spreadsheet_bytes(table))
+            page = document(repair_page(model, data, verdict, lists, origin), most_pictures)
+        else:
+            page = model_report(model, scored, metrics)
+        write_bytes(staged / "report.html", page.encode(errors="replace"))
     drop_checkpoint(out)
     return metrics

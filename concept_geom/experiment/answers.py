@@ -111,6 +111,11 @@ class Answers:
         places = self.grid.places[self.positions]
         return self[(self.seen_by_fold[self.folds, places] == seen) & self.grid.whole[places]]
 
+    def of_concepts(self, concepts: Sequence[int]) -> "Answers":
+        "With no answer to any other."
+        levels = np.where(np.isin(np.arange(len(self.grid.sizes)), concepts), self.predicted, NO_ANSWER)
+        return replace(self, reply=replace(self.reply, levels=levels))
+
     def labels(self, concept: int) -> list[Label]:
         return [*self.grid.levels[concept].values, *self.strangers.get(concept, [])]
 

@@ -8,7 +8,7 @@ __all__ = ['familiarity', 'usual_familiarity', 'unknown_below', 'held_out_tally'
 # %% ../../nbs/api/models/familiarity.ipynb #844dda08
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -116,11 +116,11 @@ def thresholds(
     return found
 
 # %% ../../nbs/api/models/familiarity.ipynb #c1d39c11
-def accepted_shares(counts: Mapping[str, Any]) -> list[dict[str, Any]]:
+def accepted_shares(counts: Mapping[str, Any], precisions: Iterable[float] = (0.9, 0.95, 0.99)) -> list[dict[str, Any]]:
     "At each precision, the share accepted; where that is none, about how many labels would do."
     tally = Tally(**counts)
     found = []
-    for precision in (0.9, 0.95, 0.99):
+    for precision in precisions:
         bar = proved_bar(tally, precision)
         needed = None if bar else rows_needed(tally, precision)
         found.append({"precision": precision, "share": bar.share if bar else 0.0, "labels_needed": needed})

@@ -3,7 +3,6 @@
 "use strict";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const LETTER = 6.8; // pixels that a label's letter takes, about
 const CELL_GAP = 2;
 
 function add(parent, tag, properties = {}) {
@@ -11,7 +10,12 @@ function add(parent, tag, properties = {}) {
 }
 
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
-const widthOf = (labels) => LETTER * labels.reduce((most, label) => Math.max(most, label.length), 0);
+
+function widthOf(labels) {
+  const pen = document.createElement("canvas").getContext("2d");
+  pen.font = `600 12.2px ${getComputedStyle(document.body).fontFamily}`; // as base.css shows a chosen label
+  return labels.reduce((most, label) => Math.max(most, Math.ceil(pen.measureText(label).width)), 0);
+}
 
 // The sizes at which `copies` grids, side by side, fill so many pixels. They share the first one's row labels.
 function gridSizes(rows, columns, width, height, copies = 1) {

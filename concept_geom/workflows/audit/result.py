@@ -18,16 +18,17 @@ from scipy import linalg
 
 from ...data.dataset import ConceptData
 from ...data.grid import Grid
-from ...data.tables.table import write_table
+from ...data.tables.table import spreadsheet_bytes
 from ...errors import InputError, unknown
 from ...experiment.answers import Answers
 from ...files import claim_folder, whole_result, write_bytes, write_json
+from .collecting import plan_table
 from .features.scores import Findings
 from .origin import Origin
 from .tables import cell_table, mistake_table
 
 # %% ../../../nbs/api/workflows/audit/result.ipynb #6b0911cf
-AUDIT_FILES = ("audit.json", "cells.csv", "mistakes.csv", "report.html")
+AUDIT_FILES = ("audit.json", "cells.csv", "mistakes.csv", "collect.csv", "report.html")
 YOUR_MODEL = "your model"
 
 # %% ../../../nbs/api/workflows/audit/result.ipynb #00337c05
@@ -83,16 +84,28 @@ class Audit:
         "A row per wrong image, with its true and its predicted labels."
         return self._table(lambda answers: mistake_table(answers, self.data))
 
+    @property
+    def collect(self) -> pd.DataFrame | None:
+        "A row per cell that is short of training rows, the most useful first. None if those are unknown."
+        if not (own := self["coverage"]):
+            return None
+        return plan_table(self.grid, own["collect_next"], own["collect_next_has"], own["collect_next_rows"])
+
+    @property
+    def guessed(self) -> list[str]:
+        return self.summary.get("guessed", [])
+
     def save(self, folder: "str | os.PathLike[str]", overwrite: bool = False) -> None:
-        "Write `audit.json`, `cells.csv`, `mistakes.csv` and `report.html`."
+        "Write `audit.json`, `cells.csv`, `mistakes.csv`, `collect.csv` and `report.html`."
         folder = Path(folder).expanduser()
         with (
             claim_folder(folder, AUDIT_FILES, overwrite, [self.data.source, *self.models]),
-            whole_result(folder) as staged,
+            whole_result(folder, AUDIT_FILES) as staged,
         ):
             write_bytes(staged / "report.html", self._repr_html_(page=True).encode(errors="replace"))
-            write_table(self.cells, staged / "cells.csv")
-            write_table(self.mistakes, staged / "mistakes.csv")
+            for name, table in {"cells": self.cells, "mistakes": self.mistakes, "collect": self.collect}.items():
+                if table is not None:
+                    write_bytes(staged / f"{name}.csv", spreadsheet_bytes(table))
             write_json(staged / "audit.json", self.to_dict())
 
     def __repr__(self) -> str:
