@@ -57,7 +57,7 @@ def test_audit_compares_encoders(cli, trained_run, photos, tmp_path):
 
     timm.models.save_for_hf(timm.create_model("test_resnet"), tmp_path / "net", safe_serialization=True)
     arguments = ["audit", photos / "labels.csv", *CONCEPTS, "--encoder", tmp_path / "net", trained_run]
-    outcome = cli(*arguments, "--seen-per-value", 2, "--out", tmp_path / "a")
+    outcome = cli(*arguments, "--seen-per-value", 2, "--out", tmp_path / "a", "--details")
     assert outcome.code == 0 and "Comparison" in outcome.out
     result = json.loads((tmp_path / "a/audit.json").read_bytes())
     means = {name: own["zero_shot"]["default"]["mean"] for name, own in result["encoders"].items()}

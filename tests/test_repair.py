@@ -47,15 +47,15 @@ def shop(cli, tmp_path_factory):
     return folder / "run", outcome
 
 
-def test_the_command_shows_before_and_after_and_says_where_from(shop):
+def test_the_command_shows_before_and_after_and_says_where_from(cli, shop):
     run, outcome = shop
     unseen = json.loads((run / "metrics.json").read_bytes())["repair"]["unseen"]
     assert unseen["source"] == "cross-validation" and "432 unlabeled" in outcome.err
     assert (colour := unseen["concepts"]["colour"])["repaired"] > colour["probe"] + 0.2
-    for text in (outcome.out, (run / "report.html").read_text("utf-8")):
-        assert (
-            Score(colour["repaired"], *colour["intervals"]["repaired"]).text() in text and "roughly estimated" in text
-        )
+    after = Score(colour["plain"]["repaired"], *colour["plain"]["intervals"]["repaired"])
+    assert f"{colour['plain']['probe']:.0%} -> {after.text()} on unseen cells, estimated" in outcome.out
+    assert sum(line.startswith("  ") for line in outcome.out.splitlines()) <= 2 * 2 + 1  # and the command
+    assert cli(*shlex.split(outcome.out.splitlines()[-1])[1:]).code == 0
 
 
 def test_evaluate_splits_seen_from_unseen_and_confidences_hold(cli, shop, tmp_path):

@@ -30,6 +30,7 @@ def test_labels_stay_text_and_the_page_makes_no_request(cli, browser, hostile, c
     page.goto(address)
     if command[0] == "audit":
         page.wait_for_selector("body[data-ready]")
+        page.locator("summary").click()
 
     text = page.inner_text("body")
     assert events == [address] and NAME in page.title() and NAME in text

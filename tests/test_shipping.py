@@ -101,7 +101,7 @@ def test_the_command_lists_wrong_labels_of_training_and_test_rows_outside_the_mo
     run = tmp_path / "run"
     reading = [tmp_path / "t.csv", "--embeddings", tmp_path / "x.npz", "--id-column", "id"]
     command = ["repair", *reading, "-c", "type", "-c", "colour", "--out", run]
-    printed = cli(*command).out
+    printed = cli(*command, "--details").out
     assert "99% right" in printed and "type 3 of 200, colour 0 of 200" in printed and "suspects.csv" in printed
 
     top = pd.read_csv(run / "suspects.csv").head(3).set_index("id").loc[[names[row] for row in wrong]]

@@ -8,7 +8,7 @@ __all__ = ['NAMED_ROWS', 'audit']
 # %% ../../nbs/api/cli/auditing.ipynb #c312edba
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,6 +17,9 @@ from .printing import print_result
 from ..errors import InputError
 from ..files import claim_folder
 from ..progress import say
+
+if TYPE_CHECKING:
+    from concept_geom.workflows.audit.result import Audit
 
 # %% ../../nbs/api/cli/auditing.ipynb #0af3c442
 _Encoders = Annotated[
@@ -62,12 +65,20 @@ def _bounded(reading: flag.NamedInput, data: str) -> flag.NamedInput:
     say(f"Taking {NAMED_ROWS:,} rows of {data}; --rows takes more.")
     return replace(reading, rows=NAMED_ROWS)
 
-# %% ../../nbs/api/cli/auditing.ipynb #3ea82073
-def _print(result: dict[str, Any], out: Path, as_json: bool) -> None:
+# %% ../../nbs/api/cli/auditing.ipynb #fa831e42
+def _print(report: "Audit", out: Path, as_json: bool, details: bool) -> None:
+    from concept_geom.views.audit.report import audit_verdict
     from concept_geom.views.audit.tables import printed_tables
 
+    result = report.to_dict()
     page = f"Report: {(out / 'report.html').absolute()}"
-    print_result(result, as_json, printed_tables(result), *result["notes"], page, "", *result["verdict"])
+    if as_json or details:
+        return print_result(result, as_json, printed_tables(result), *result["notes"], page, "", *result["verdict"])
+    for note in result["notes"]:
+        say(note)
+    verdict = audit_verdict(report)
+    steps = [line for step in verdict.steps for line in step.lines()]
+    print_result(result, False, {}, "", *verdict.lines(), "", f"{page} (or --details)", *steps)
 
 # %% ../../nbs/api/cli/auditing.ipynb #0d9d3c77
 _NOTHING_TO_COMPARE = (
@@ -101,6 +112,7 @@ def audit(
     precision: flag.Precision = None,
     overwrite: flag.Overwrite = False,
     as_json: flag.AsJson = False,
+    details: flag.Details = False,
 ) -> None:
     "Where does a model fail, and will an embedding hold on combinations that it never saw?"
     sources = _sources(encoder or [], context.args, model or [])
@@ -127,8 +139,8 @@ def audit(
         rows_read = read_for("audit" if has_features else "labels", data, concepts, options)
         report = run_audit(rows_read, request, Origin(data, concepts, options, out))
         report.save(out, overwrite)
-    _print(result := report.to_dict(), out, as_json)
-    if fail_if_worse and result.get("worse") is None:
+    _print(report, out, as_json, details)
+    if fail_if_worse and report.summary.get("worse") is None:
         raise InputError(_NOTHING_TO_COMPARE)
-    if fail_if_worse and result["worse"]:
+    if fail_if_worse and report["worse"]:
         raise typer.Exit(1)

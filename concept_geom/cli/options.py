@@ -7,8 +7,8 @@ __all__ = ['Data', 'Run', 'Concepts', 'Embeddings', 'Images', 'ImageColumn', 'Id
            'SkipBad', 'Encoding', 'Decimal', 'Method', 'Preset', 'Encoder', 'Freeze', 'Size', 'Epochs', 'Rate',
            'BatchSize', 'Augment', 'Balance', 'Dims', 'Loss', 'Weight', 'Invariant', 'Align', 'CovFraction', 'Select',
            'Config', 'Resume', 'SeenPerValue', 'Predicted', 'Classes', 'Seed', 'Device', 'Precision', 'OutFolder',
-           'OutFile', 'Overwrite', 'AsJson', 'assignments', 'class_files', 'Input', 'GroupedInput', 'NamedInput',
-           'Backbone', 'Shaping', 'Training']
+           'OutFile', 'Overwrite', 'Details', 'AsJson', 'assignments', 'class_files', 'Input', 'GroupedInput',
+           'NamedInput', 'Backbone', 'Shaping', 'Training']
 
 # %% ../../nbs/api/cli/options.ipynb #9c7f5348
 from collections.abc import Callable
@@ -126,6 +126,7 @@ Precision = Annotated[
 OutFolder = Annotated[Path, _option("Output", "The folder to write.", metavar="DIR")]
 OutFile = Annotated[Path, _option("Output", "The file to write.", metavar="FILE")]
 Overwrite = Annotated[bool, _option("Output", "Replace an earlier result.", "--overwrite")]
+Details = Annotated[bool, typer.Option("--details", help="Print every score, and not only the verdict.")]
 AsJson = Annotated[bool, _option("Output", "Print one JSON object.", "--json")]
 
 # %% ../../nbs/api/cli/options.ipynb #2b1fb31a

@@ -82,6 +82,9 @@ def read_for(
     "Read data for a job whose needs are known, so that all its problems can be listed together."
     specs, unnamed = _specs(source, concepts, options), concepts is None or not len(concepts)
     table, own_inputs = open_source(source, specs, options)
+    if job in ("audit", "repair") and options.embeddings is not None and options.images is not None:
+        names_for(table, None, replace(options, embeddings=None), [spec.name for spec in specs])  # refuses a bad folder
+        options = replace(options, images=None)  # they are only for the page
     if unnamed:  # some copies of a published set hold one of its default concepts fixed
         specs = [spec for spec in specs if table.column(spec.name).nunique() > 1] or specs
     specs = [_as_title(table, spec) for spec in specs]

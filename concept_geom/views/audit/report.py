@@ -98,7 +98,7 @@ def _on_models(report: Audit, view: View) -> Headline:
     for name, tile in view.tiles.items():
         if tile.word == "shortcut":
             other = report.summary["predictions"][name]["shortcut"]["concept"]
-            return ending_on_worst(f"{model} reads the {name} off the {other}", {name: tile})
+            return ending_on_worst(f"{model} leans on the {other} to tell the {name}", {name: tile})
     if weak := {name: tile for name, tile in view.tiles.items() if tile.word}:
         return ending_on_worst(f"{model} is less often right on combinations that it never saw", weak)
     worst = ending_on_worst(model, view.tiles, " does worst on")

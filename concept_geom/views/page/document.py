@@ -37,12 +37,17 @@ def _template() -> jinja2.Template:
     return _TEMPLATES.from_string(_source("page.html"), {"script": script, "style": style, "policy": policy})
 
 # %% ../../../nbs/api/views/page/document.ipynb #753d95a8
+_URGENT = ("flatters", "count a random", "couldn't be read")  # a note with these words stands beside the grid
+
+
 def document(page: Page, most_pictures: int = 2000) -> str:
     "The whole file."
     texts, notes = pack(page, most_pictures)
     verdict = page.verdict
     cell = cell_words(verdict.headline.cell, verdict.guessed)
-    return _template().render(page=page, verdict=verdict, cell=cell, texts=texts, notes=[*page.notes, *notes])
+    notes = [*page.notes, *notes]
+    asides = [*verdict.asides, *(note for note in notes if any(words in note for words in _URGENT))]
+    return _template().render(page=page, verdict=verdict, cell=cell, texts=texts, notes=notes, asides=asides)
 
 # %% ../../../nbs/api/views/page/document.ipynb #f4661ab1
 _FRAMED = """<p><b>{{ sentence }}</b></p>

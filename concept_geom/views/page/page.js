@@ -4,7 +4,7 @@
 const NO_ANSWER = -1;
 const MOST_LEVELS = 40; // on a side of a grid; of more, those with the most mistakes are shown
 const CARDS_AT_ONCE = 24;
-const CHIPS = 4; // of each kind
+const CHIPS = 5; // of each kind
 const FINE = 0.85; // the accuracy at which a cell turns from orange to teal
 const TONES = { better: "good", holds: "good", level: "", unclear: "" }; // any other word is bad news
 const PHONE = matchMedia("(max-width: 52rem)");
@@ -264,9 +264,10 @@ function shownLevels(sums, side, wanted) {
 }
 
 function room() {
-  const top = byId("board").querySelector(".controls").getBoundingClientRect().bottom + scrollY;
-  const below = PHONE.matches ? 12 : 76 + (view?.before ? 44 : 22);
-  return [byId("board").querySelector(".controls").clientWidth, Math.max(innerHeight - top - below, 220)];
+  const controls = byId("board").querySelector(".controls");
+  const top = scrollY + (PHONE.matches ? byId("board").getBoundingClientRect().top : controls.getBoundingClientRect().bottom);
+  const below = PHONE.matches ? 60 : 76 + (view?.before ? 44 : 22); // for the controls, or the chips and the legend
+  return [controls.clientWidth, Math.max(innerHeight - top - below, 220)];
 }
 
 const labelsOf = (levels) => levels.map((own, side) => own.map((level) => (side < pair.length ? labelOf(pair[side], level) : "all")));
@@ -478,7 +479,7 @@ function drawSuspects({ rows, values }) {
     const columns = getComputedStyle(list).gridTemplateColumns.split(" ").length;
     for (const row of range(values.length).slice(list.children.length).slice(0, lines * columns)) {
       const [, name, label, likelier, chance] = values[row];
-      addCard(list, rows, row, "", [[`${name}: ${label}`], [`likelier ${likelier}`, "said bad"], [`${percent(chance)} likely wrong`]]);
+      addCard(list, rows, row, "", [[`${name}: ${label}`], [`likelier ${likelier}`, "said bad"], [`chance wrong: ${percent(chance)}`]]);
     }
     more.hidden = list.children.length === values.length;
   };
@@ -508,11 +509,13 @@ function drawAccepted({ values }) {
 }
 
 function drawCollect({ values }) {
+  const table = byId("collect").querySelector("table");
+  table.addEventListener("keydown", moveInGrid);
   for (const row of values) {
-    const line = add(byId("collect").querySelector("tbody"), "tr");
+    const line = add(table.tBodies[0], "tr");
     const cell = cellOf(concepts().map((k) => [k, row[k]]));
     const textContent = concepts().map((k) => row[k] + (data.concepts[k].guessed ? " (guessed)" : "")).join(" · ");
-    addButton(add(line, "th", { scope: "row" }), { textContent }, () => goTo(cell, { focus: true }));
+    addButton(add(line, "th", { scope: "row" }), { textContent, tabIndex: row === values[0] ? 0 : -1 }, () => goTo(cell, { focus: true }));
     row.slice(-2).forEach((count) => add(line, "td", { textContent: number(Number(count)) }));
   }
 }
@@ -544,7 +547,11 @@ function wireParts() {
 }
 
 function wireBoard() {
-  menu("view", data.views.map((own) => own.name), (index) => (chooseView(index), draw()));
+  menu("view", data.views.map((own) => own.name), (index) => {
+    chooseView(index);
+    if (view.hidden.length) pair = pairFor(new Map());
+    draw();
+  });
   byId("view").hidden = data.views.length < 2;
   ["down", "across"].forEach((id, side) => {
     menu(id, concepts().map(titleOf), (k) => {

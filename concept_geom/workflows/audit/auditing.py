@@ -178,6 +178,8 @@ def run_audit(data: ConceptData, request: Request, origin: Origin) -> Audit:
         else ({}, {})
     )
     choices = {"size": request.size, "precision": request.precision}
+    if given and isinstance(last := list(given.values())[-1], str | os.PathLike):  # the repair is compared with it
+        choices |= {"predictions": last, "predicted": request.predicted or None, "classes": request.classes}
     known = [] if training is None else pairs
     return conclude(Evidence(question, origin, choices, encoders, models, findings, by_pair, training, known))
 

@@ -33,7 +33,7 @@ class Evidence:
 
     question: Question
     origin: Origin
-    choices: dict[str, Any]  # size and precision, as the user gave them
+    choices: dict[str, Any]  # the options that a repair takes too, as the user gave them
     encoders: Mapping[str, Any]  # likewise
     models: dict[str, Graded]
     findings: dict[str, Findings]
@@ -58,7 +58,9 @@ def _repair(found: Evidence, encoder: Any, target: str | None) -> str:
     flag = "model" if saved or isinstance(encoder, ConceptModel) else "encoder"
     if encoder is None and data.inputs.kind == "rows":  # there is nothing to repair on yet
         origin = replace(origin, options=replace(origin.options, embeddings="FEATURES.npy"))
-    return repair_call(origin, data, **{flag: encoder}, **found.choices, target=target)
+    return repair_call(
+        origin, data, **{flag: encoder}, **found.choices, target=target, seen_per_value=found.question.per_value
+    )
 
 # %% ../../../nbs/api/workflows/audit/conclusion.ipynb #bdc22ffa
 def _ending(command: str | None) -> list[str]:
