@@ -527,7 +527,7 @@ function wireParts() {
     button.addEventListener("click", () => {
       const part = Object.assign(byId(button.dataset.go), { open: true });
       part.scrollIntoView();
-      part.focus({ preventScroll: true });
+      (part.querySelector("summary") ?? part).focus({ preventScroll: true });
     });
   }
   for (const button of document.querySelectorAll(".command button")) {
