@@ -69,7 +69,7 @@ class Labeling:
 
     def _keep(self, model: ConceptModel, data: ConceptData) -> None:
         with claim_run(self.out, overwrite=True):
-            write_run(model, data, self.out)
+            write_run(model, data, self.out, most_pictures=200)  # a refit mustn't wait for more
 
     @property
     def labels(self) -> pd.DataFrame:

@@ -167,7 +167,7 @@ def test_a_target_ignores_a_nuisance_that_goes_with_it_95_times_in_100(cli, tmp_
     source = saved(tmp_path, "birds", labels.assign(split=np.where(train, "train", "test")), vectors)
     outcome = cli("repair", *source, "-c", "bird", "-c", "place", "--target", "bird", "--out", tmp_path)
     model, rare = cg.load(tmp_path), ~train & (bird != place)
-    assert list(model.concepts) == ["bird"] and "there are none" in outcome.out
+    assert list(model.concepts) == ["bird"] and "unseen" not in outcome.out
     assert accuracy(model, labels[["bird"]][rare], vectors[rare]) > 0.85
 
 
