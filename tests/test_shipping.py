@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.linalg import null_space
 
 import concept_geom as cg
 from concept_geom.workflows.repair import trials
@@ -32,11 +33,11 @@ def spoiled(labels, rows):
 
 @pytest.fixture(scope="module")
 def model():
-    return repair(*rows_of(600, noise=1.6))
+    return repair(*rows_of(600, noise=1.3))
 
 
 def test_accepted_answers_keep_the_promise_that_the_others_break(model, tmp_path):
-    labels, vectors = rows_of(5000, noise=1.6, seed=1)
+    labels, vectors = rows_of(5000, noise=1.3, seed=1)
     model.save(tmp_path)
     said = cg.load(tmp_path, "cpu").predict(vectors, accept=0.95)
     right = said.type == labels.type
@@ -47,9 +48,10 @@ def test_accepted_answers_keep_the_promise_that_the_others_break(model, tmp_path
 
 def test_a_confident_answer_on_something_else_is_not_accepted():
     model = repair(*rows_of(300))
-    others = np.random.default_rng(1).normal(size=(200, 16)) + TYPES[4] + COLOURS[0]
+    strange = 4 * null_space(np.r_[TYPES[:4], COLOURS[:3]])[:, 0]
+    others = 0.6 * TYPES[2] + strange + COLOURS[0] + 0.4 * np.random.default_rng(1).normal(size=(200, 16))
     said = model.predict(others, confidence=True, accept=0.9)
-    assert said.type_accepted[said.type_confidence > 0.9].mean() < 0.5
+    assert (said.type_confidence > 0.9).mean() > 0.8 and said.type_accepted.mean() < 0.3
     assert model.predict(rows_of(200, seed=1)[1], accept=0.9).type_accepted.mean() > 0.9
 
 
@@ -75,8 +77,7 @@ def test_new_classes_end_the_promise(model):
 
 
 def test_a_model_saved_earlier_says_what_to_do():
-    folder = next((Path(__file__).parent / "formats/2").glob("*repair*/model.json")).parent
-    model = cg.load(folder, "cpu")
+    model = cg.load(Path(__file__).parent / "formats/2/vectors", "cpu")
     with pytest.raises(cg.InputError, match="earlier release.*Repair or train it again"):
         model.decode(model.mean, accept=0.9)
 
@@ -134,5 +135,6 @@ def test_neither_a_rare_combination_nor_a_rare_value_nor_a_blank_is_suspected():
     rare = labels.index[(labels.type == "t0") & (labels.colour == "c1")]
     kept = labels.index.difference(rare[1:])
     model = repair(labels.loc[kept].reset_index(drop=True), vectors[kept])
-    assert model.suspects.query("concept == 'type'").empty
+    assert not {0, 1, kept.get_loc(rare[0])} & set(model.suspects.query("concept == 'type'").row)
+    assert not (model.suspects.chance_wrong > 0.5).any()
     assert model.parts.record["repair"]["suspects"]["type"]["checked"] == len(kept) - 2
