@@ -82,7 +82,7 @@ def _accepted_from(name: str, counts: Mapping[str, Any] | None, precision: float
     elif needed := rows_needed(tally, precision):
         why = (
             f"its {tally.rows:,} held-out labels are too few to promise that, with groups counted once. "
-            f"About {needed:,} would do. Label more, or ask for less."
+            f"About {needed:,} would do. Correct wrong labels, label more, or ask for less."
         )
     else:
         why = "even its surest held-out answers aren't right so often. Check its labels, or ask for less."

@@ -70,7 +70,7 @@ class Bar:
     familiarity: float
     share: float  # of the held-out answers that reach it
 
-
+# %% ../../../nbs/api/geometry/repair/acceptance.ipynb #dbdaf2a3
 def proved_bar(tally: Tally, precision: float) -> Bar | None:
     "The lowest bar above which `precision` of the answers are right, but for a chance of `RISK`."
     floor = _floor(tally, precision)

@@ -38,7 +38,7 @@ class _Piece:
     probabilities: np.ndarray  # of the levels that the training rows have
     labels: np.ndarray  # among those
 
-
+# %% ../../../nbs/api/workflows/repair/suspects.ipynb #5c6be7a7
 def _pieces(trials: Trials, fits: list[Trained], wanted: np.ndarray) -> Iterator[_Piece]:
     "Of the `wanted` rows, a mask."
     samples = trials.samples
@@ -81,7 +81,7 @@ class Suspects:
     table: pd.DataFrame
     counts: dict[str, dict[str, int]]  # by concept: the labels checked, those listed, and about how many are wrong
 
-
+# %% ../../../nbs/api/workflows/repair/suspects.ipynb #c032d306
 def suspects(trials: Trials, data: ConceptData) -> Suspects:
     "Of the predicted concepts that have classes."
     grid = trials.samples.grid
