@@ -31,10 +31,8 @@ def main(run, images):
         if column.dtype == float:
             print(f"{title}: differs by at most {(served[title] - column).abs().max():.2g}")
         else:
-            print(
-                f"{title}: {(served[title] == column).mean():.1%} agree",
-                f"({column.sum()} true)" * (column.dtype == bool),
-            )
+            flagged = f" ({column.sum()} true)" if column.dtype == bool else ""
+            print(f"{title}: {(served[title] == column).mean():.1%} agree{flagged}")
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ website:
           - docs/training.md
           - docs/audit.md
           - docs/repair.md
+          - docs/ship.md
           - docs/separate.md
           - docs/editing.md
           - docs/python.md
@@ -84,6 +85,8 @@ website:
               - api/geometry/repair/mix.ipynb
               - api/geometry/repair/rule.ipynb
               - api/geometry/repair/numbers.ipynb
+              - api/geometry/repair/acceptance.ipynb
+              - api/geometry/repair/noise.ipynb
           - section: Separate branches
             href: api/training/separate/index.ipynb
             contents:

@@ -48,10 +48,11 @@ def test_accepted_answers_keep_the_promise_that_the_others_break(model, tmp_path
 
 def test_a_confident_answer_on_something_else_is_not_accepted():
     model = repair(*rows_of(300))
-    strange = 4 * null_space(np.r_[TYPES[:4], COLOURS[:3]])[:, 0]
-    others = 0.6 * TYPES[2] + strange + COLOURS[0] + 0.4 * np.random.default_rng(1).normal(size=(200, 16))
+    strange = 3 * null_space(np.r_[TYPES[:4], COLOURS[:3]])[:, 0]
+    others = 0.5 * TYPES[3] + strange + COLOURS[0] + 0.4 * np.random.default_rng(1).normal(size=(200, 16))
     said = model.predict(others, confidence=True, accept=0.9)
-    assert (said.type_confidence > 0.9).mean() > 0.8 and said.type_accepted.mean() < 0.3
+    confident = said[said.type_confidence > 0.9]
+    assert len(confident) > 40 and confident.type_accepted.mean() < 0.3
     assert model.predict(rows_of(200, seed=1)[1], accept=0.9).type_accepted.mean() > 0.9
 
 

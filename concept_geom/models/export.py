@@ -210,9 +210,10 @@ def _check(deployed: nn.Module, graph: Path, batch: Tensor) -> None:
 
 # %% ../../nbs/api/models/export.ipynb #5834e47a
 def _traced(deployed: nn.Module, example: Tensor, outputs: list[str]) -> Any:
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
+    loggers = map(logging.getLogger, ["torch.onnx", "torch.utils.flop_counter", "onnxscript"])
+    levels = {logger: logger.level for logger in loggers}
+    for logger in levels:
+        logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
@@ -222,7 +223,8 @@ def _traced(deployed: nn.Module, example: Tensor, outputs: list[str]) -> Any:
     except RuntimeError as error:
         raise InputError(f"PyTorch can't export this encoder to ONNX: {str(error)[:500]}") from error
     finally:
-        logger.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)
     assert program is not None
     _rename(program.model.graph, outputs)
     return program

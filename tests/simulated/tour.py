@@ -170,8 +170,9 @@ def test_the_commands_of_pretrained_encoders(command, table, pretrained):
     command("embed", pretrained["timm"], table, "--size", 12, "--out", "features.npy")
     command("audit", table, *CLASSES, "--encoder", pretrained["hf"], "--out", "audit")
     command("repair", table, *CLASSES, "--encoder", pretrained["hf"], "--unlabeled", table.parent, "--out", "run")
-    command("predict", "run", table, "--out", "answers.csv")
-    assert (pd.read_csv("answers.csv").color == pd.read_csv(table).color).mean() > 0.8
+    command("predict", "run", table, "--accept", 0.5, "--out", "answers.csv")
+    answers = pd.read_csv("answers.csv")
+    assert (answers.color == pd.read_csv(table).color).mean() > 0.8 and answers.color_accepted.any()
     assert np.load("features.npy").dtype == np.float32
 
 
