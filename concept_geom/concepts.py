@@ -107,7 +107,7 @@ class Concept:
 
     def describe(self) -> str:
         if self.categorical:
-            return f"categorical, {len(self.classes):,} classes"
+            return f"categorical, {len(self.classes):,} class" + "es" * (len(self.classes) != 1)
         turn = f" with period {self.period:g}" if self.period else ""
         return f"{self.kind}{turn}, from {self.low:g} to {self.high:g}"
 
