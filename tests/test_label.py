@@ -361,8 +361,8 @@ cg.label({str(folder / "table.csv")!r}, "run", {CONCEPTS}, embeddings={str(folde
     user.page.keyboard.type("dabxy")  # in a notebook, these would add and cut cells
     user.presses("Enter")
     user.sees_mark(row, "dabxy")
-    user.page.screenshot(path=tmp_path / "widget.png")
-    expect.set_options(timeout=15_000)
+    while "Show" in user.accept.inner_text():
+        user.presses("Enter")
     user.presses("Enter")
     user.looks("Is the color right?")
     assert len(saved(tmp_path / "run", "animal")) == 55 and user.page.locator(".jp-Cell").count() == cells

@@ -134,6 +134,8 @@ class Desk:
     def call(self, request: Json) -> Json:
         "The reply to one message of the page."
         try:
+            if self.session.stopped and request["do"] != "finish":
+                return {"error": "This labeling has ended. Start it again to go on.", "ended": True}
             reply = self.finish() if request["do"] == "finish" else self._work(request)
             return reply | {"status": status_of(self.session, request.get("pair"))}
         except OSError as error:
@@ -146,8 +148,6 @@ class Desk:
     def _work(self, request: Json) -> Json:
         session = self.session
         with session.lock:
-            if session.stopped:
-                return {"error": "This labeling has been finished. Start it again to go on."}
             if request["do"] == "batch":
                 return {"cards": [_card(session, row) for row in session.batch().tolist()]}
             if request["do"] == "suspects":

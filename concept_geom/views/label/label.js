@@ -54,7 +54,7 @@ function bestLayout(groups, width, height) {
     if (side > best.side) best = { columns, side };
   }
   const columns = Math.max(2, Math.floor((width + GAP) / 116));
-  return best.side >= 96 ? best : { columns, side: Math.floor(across(columns)) };
+  return best.side >= 84 ? best : { columns, side: Math.floor(across(columns)) };
 }
 
 // The panel that says how far the model has come.
@@ -196,6 +196,10 @@ class Labeler {
 
   async call(request) {
     const reply = await this.host.call({ ...request, pair: this.pair });
+    if (reply.ended && !this.unsaved) {
+      this.ended = this.finishButton.hidden = true;
+      this.showNothing("Finished", reply.error);
+    }
     if (reply.error) throw Object.assign(new Error(reply.error), { refused: reply.refused });
     this.showStatus(reply.status);
     return reply;
