@@ -26,8 +26,8 @@ import numpy as np
 from PIL import Image
 
 VALUES = {
-    "type": "shirt shoe bag watch hat sock belt dress coat skirt scarf glove".split(),
-    "colour": "red blue green black white grey brown pink yellow".split(),
+    "type": ["shirt", "shoe", "bag", "watch", "hat", "sock", "belt", "dress", "coat", "skirt", "scarf", "glove"],
+    "colour": ["red", "blue", "green", "black", "white", "grey", "brown", "pink", "yellow"],
 }
 
 

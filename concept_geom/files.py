@@ -235,12 +235,11 @@ def claim_folder(
 
 # %% ../nbs/api/files.ipynb #3d9611af
 @contextmanager
-def claim_file(path: Path | None, overwrite: bool, inputs: Iterable[object] = ()) -> Iterator[None]:
+def claim_file(path: Path | None, overwrite: bool) -> Iterator[None]:
     "The same for one file, if there is one to write."
     if path is None:
         yield
         return
     with _locked(path.parent / f".{path.name}.writing.lock", path):
-        refuse_inputs([path], inputs)
         refuse_existing([path], overwrite)
         yield

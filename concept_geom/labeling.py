@@ -6,23 +6,25 @@
 __all__ = ['Labeling', 'label']
 
 # %% ../nbs/api/labeling.ipynb #efc90d3b
+import atexit
 import os
 import sys
 import threading
 import webbrowser
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from filelock import FileLock, Timeout
 
 from .data.dataset import ConceptData
 from .data.sources import ReadOptions
 from .data.tables.table import table_pieces
 from .errors import InputError, counted
-from .files import claim_file
+from .files import refuse_inputs
 from .models.concept_model import ConceptModel
 from .processes import shell_line
 from .progress import say
@@ -42,7 +44,22 @@ def _open_browser(server: Server) -> None:
         threading.Thread(target=webbrowser.open, args=[server.one_time_link()], daemon=True).start()  # it may block
 
 # %% ../nbs/api/labeling.ipynb #07bd6c71
-_RUNNING: dict[Path, "Labeling"] = {}
+@contextmanager
+def _sole_labeler(out: Path) -> Iterator[None]:
+    lock = FileLock(out / ".labeling.lock", timeout=0, thread_local=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Another process is labeling into {out}. Open its link, or end it first.") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows deletes a lock by itself
+            os.unlink(lock.lock_file)
+        lock.release()
+
+# %% ../nbs/api/labeling.ipynb #b6dd6baa
+_RUNNING: dict[Path, "Labeling"] = {}  # a cell that is run again takes over from its earlier self
 
 
 class Labeling:
@@ -54,17 +71,18 @@ class Labeling:
         if earlier := _RUNNING.get(self.out):
             earlier._close()
         read = [origin.source, getattr(data, "source", None), request.unlabeled]
-        with ExitStack() as held:
-            held.enter_context(claim_file(self.out / LABELS, overwrite=True, inputs=read))
-            with claim_run(out, overwrite or (out / NOTES).exists(), inputs=read):
-                pass
+        refuse_inputs([out / LABELS], read)
+        with claim_run(out, overwrite or (out / NOTES).exists(), inputs=read), ExitStack() as held:
+            held.enter_context(_sole_labeler(self.out))
             if not isinstance(data, ConceptData):
                 data = read_to_label(data, origin.concepts, origin.options)
             data, pictures = gathered(data, request.unlabeled, origin)
             self.session = Session(data, self.out, request, self._keep)
             self._held = held.pop_all()
         self.desk = Desk(self.session, pictures, self._farewell)
+        self._finishing = threading.Lock()
         _RUNNING[self.out] = self
+        atexit.register(self._close)  # torch aborts if Python ends under a working thread
         self.session.start()
 
     def _keep(self, model: ConceptModel, data: ConceptData) -> None:
@@ -81,14 +99,16 @@ class Labeling:
     def _close(self) -> None:
         self.session.stop()
         self._held.close()
+        atexit.unregister(self._close)
         if _RUNNING.get(self.out) is self:
             del _RUNNING[self.out]
 
     def finish(self) -> ConceptModel | None:
         "Stop, and return the model, fitted to every label and saved. None if the labels are too few for one."
-        if _RUNNING.get(self.out) is self:
-            self.session.finish()
-            self._close()
+        with self._finishing:
+            if _RUNNING.get(self.out) is self:
+                self.session.finish()
+                self._close()
         return self.session.model
 
     def summary(self) -> list[str]:

@@ -254,7 +254,7 @@ def test_the_command_goes_on_after_a_kill(truth, person, cli, tmp_path, monkeypa
             user.page.keyboard.type(color)
             user.presses("Enter")
             user.sees_mark(row, color)
-        assert "Another process is writing" in cli(*arguments, out).err
+        assert "Another process is" in cli(*arguments, out).err
         process.kill()
         process.wait()
         user.presses("Enter")

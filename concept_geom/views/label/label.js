@@ -33,7 +33,6 @@ function runsOf(groups, columns) {
   return groups.flatMap((group) =>
     Array.from({ length: Math.ceil(group.cards.length / columns) }, (_, part) => ({
       group,
-      part,
       cards: group.cards.slice(part * columns, (part + 1) * columns),
     })),
   );
@@ -163,6 +162,7 @@ class Labeler {
     const work = add(columns, "main", { className: "panel work" });
     const top = add(work, "div", { className: "question" });
     this.question = add(top, "h1");
+    this.advice = add(top, "p", { className: "small advice" });
     this.steps = add(top, "ul", { className: "steps" });
     const stage = add(work, "div", { className: "stage" });
     this.photos = add(stage, "div", { className: "photos", onscroll: () => this.drawControls() });
@@ -196,7 +196,7 @@ class Labeler {
 
   async call(request) {
     const reply = await this.host.call({ ...request, pair: this.pair });
-    if (reply.ended && !this.unsaved) {
+    if (reply.ended && !this.unsaved && !this.ended) {
       this.ended = this.finishButton.hidden = true;
       this.showNothing("Finished", reply.error);
     }
@@ -445,8 +445,8 @@ class Labeler {
     };
     if (searching) {
       const move = ARROWS[key] && (ARROWS[key][0] || ARROWS[key][1]);
-      if (key === "Enter") act(() => this.chips.querySelector(".first")?.click());
-      else if (key === "Escape" || (key === "Backspace" && !this.search.value)) act(() => this.clear());
+      if (key === "Escape" || (!this.search.value.trim() && (move || key === "Enter"))) act(() => this.clear());
+      else if (key === "Enter") act(() => this.chips.querySelector(".first").click());
       else if (move) act(() => this.drawChips(this.first + move));
       return;
     }
@@ -531,8 +531,7 @@ class Labeler {
     this.screen = null;
     this.tiles = new Map();
     this.zoom.hidden = this.controls.hidden = true;
-    this.question.replaceChildren();
-    this.steps.replaceChildren();
+    for (const part of [this.question, this.advice, this.steps]) part.replaceChildren();
     if (this.photos.querySelector(".nothing h2")?.textContent === headline) return this.photos.firstChild;
     this.photos.replaceChildren();
     const box = add(this.photos, "div", { className: "nothing" });
@@ -559,6 +558,7 @@ class Labeler {
     const [before, after] = view === "check" ? ["These labels of ", " may be wrong"] : guessed ? ["Is the ", " right?"] : ["Which ", " is it?"];
     const name = Object.assign(document.createElement("em"), { textContent: this.status.concepts[concept].name });
     this.question.replaceChildren(before, name, after);
+    this.advice.textContent = `Reach ${guessed ? "a wrong one" : "an image"} with a click or the arrow keys, and give its value.`;
     this.steps.replaceChildren();
     for (const [k, own] of view === "label" && this.status.concepts.length > 1 ? this.status.concepts.entries() : []) {
       add(this.steps, "li", { textContent: own.name, className: k === concept ? "now" : k < concept ? "done" : "" });
@@ -589,7 +589,7 @@ class Labeler {
     board.style.setProperty("--columns", columns);
     this.tiles = new Map();
     for (const { group, cards } of runsOf(groups, columns)) {
-      const { guess } = group;
+      const guess = group.guess;
       const run = add(board, "section", { className: `run ${guess === undefined || view === "check" ? "count" : "guess"}` });
       run.style.setProperty("--span", cards.length);
       const title = guess ?? "No guess yet";
@@ -695,7 +695,7 @@ class Labeler {
     this.acceptButton.classList.toggle("primary", !skipped || guessed > 0);
     this.undoButton.disabled = !this.history.length;
     this.controls.classList.toggle("idle", !targets.length);
-    const advice = guessed ? "Choose the wrong ones, then their value." : "Choose images, then their value.";
+    const advice = matchMedia("(hover: none)").matches ? `Tap ${guessed ? "the wrong ones" : "images"}, then their value.` : "";
     this.hint.textContent = this.picked.size ? `${this.picked.size} chosen. Now give the value.` : advice;
   }
 

@@ -104,7 +104,7 @@ class Session:
             guessed = latest.pool[is_open[latest.pool]]
             queue = latest.queue[is_open[latest.queue]]
             rest = guessed if len(guessed) else line[is_open[line]]
-            return np.r_[begun, *mixed(queue, rest, 0 if len(begun) else BATCH, len(own))]
+            return np.r_[begun, *mixed(queue, rest, BATCH - len(begun), len(own))]
 
     def batch(self) -> np.ndarray:
         "The same rows, until all have their answers."
