@@ -92,9 +92,8 @@ class Labeling:
     @property
     def labels(self) -> pd.DataFrame:
         "`labels.csv`, as it is now."
-        return next(table_pieces(self.out / LABELS, self.session.sheet.concepts, None, None)).frame.reset_index(
-            drop=True
-        )
+        table = next(table_pieces(self.out / LABELS, self.session.sheet.concepts, None, None))
+        return table.frame.reset_index(drop=True)
 
     def _close(self) -> None:
         self.session.stop()
@@ -138,7 +137,8 @@ class Labeling:
         "Show the page in a browser until the person finishes or presses Ctrl-C, and then `finish`."
         try:
             with Server(self.desk, port) as server, suppress(KeyboardInterrupt):
-                say(f"Label at {server.link}\nEach answer is saved at once. To end, press Finish there or Ctrl-C here.")
+                print(f"Label at {server.link}", file=sys.stderr, flush=True)  # even if messages are silenced
+                say("Each answer is saved at once. To end, press Finish there or Ctrl-C here.")
                 if browser:
                     _open_browser(server)
                 server.serve_forever()
