@@ -26,9 +26,11 @@ from .views.page.repair import LIST_FILES, repair_lists, repair_page, repair_ver
 from .views.page.verdict import Step
 from .views.report import model_report
 from .workflows.audit.origin import Origin
+from .workflows.label.listing import TO_LABEL
 
 # %% ../nbs/api/results.ipynb #7b11df4a
 RUN_FILES = (*MODEL_FILES, "metrics.json", "history.csv", "split.csv", "report.html")
+_LISTS = (*LIST_FILES, TO_LABEL)  # which only a repair writes
 CHECKPOINT = Path("checkpoint/state.safetensors")
 
 
@@ -52,8 +54,8 @@ def claim_run(
     with sole_writer(out):
         if trains and (out / CHECKPOINT).parent.is_file():
             raise InputError(f"The file {(out / CHECKPOINT).parent} is in the way. Move it, or choose another place.")
-        unwritten = LIST_FILES if trains else ["history.csv"]
-        names = [name for name in (*RUN_FILES, *LIST_FILES) if name not in unwritten or is_ours(out / name)]
+        unwritten = _LISTS if trains else ["history.csv"]
+        names = [name for name in (*RUN_FILES, *_LISTS) if name not in unwritten or is_ours(out / name)]
         with claim_folder(out, names, _may_replace(out, resume, overwrite), inputs):
             yield
 
@@ -78,6 +80,7 @@ def write_run(
     origin: Origin = Origin(),  # for a repair's page: where its photographs are,
     steps: Sequence[Step] = (),  # what to do next,
     most_pictures: int = 1000,  # and how many photographs to show
+    to_label: pd.DataFrame | None = None,  # the images to label next
 ) -> dict[str, Any]:
     "Write the folder, and return the content of its `metrics.json`."
     record = model.parts.record
@@ -85,12 +88,14 @@ def write_run(
     metrics = model.metrics_of(scored) if scored else {"schema_version": 1, "notes": record.get("notes", [])}
     metrics |= {key: record[key] for key in ("repair", "added", "added_scores") if key in record}
     metrics |= {"skipped": data.skipped} if data.skipped else {}
-    with whole_result(out, (*RUN_FILES, *LIST_FILES)) as staged:
+    with whole_result(out, (*RUN_FILES, *_LISTS)) as staged:
         model.save(staged)
         if len(model.history):
             write_table(model.history, staged / "history.csv")
         write_table(_split_table(data), staged / "split.csv")
         write_json(staged / "metrics.json", metrics)
+        if to_label is not None:
+            write_bytes(staged / TO_LABEL, spreadsheet_bytes(to_label))
         if model.evidence:
             verdict = repair_verdict(model.evidence, metrics["repair"], steps)
             lists = repair_lists(model, data, verdict)

@@ -344,6 +344,23 @@ def test_the_estimate_rests_on_random_rows_and_test_rows_stay_out(truth, tmp_pat
     assert len({own.row for own in latest.suspects} & set(session.line[-10:])) >= 8
 
 
+def test_a_repair_lists_what_to_label_and_takes_it_back(truth, cli, tmp_path):
+    folder = truth.attrs["folder"]
+    labels = truth.assign(image=[str(folder / name) for name in truth.image]).set_index("image")
+    table = labels[:30].reset_index().assign(split="train")
+    save_two_halves(tmp_path / "encoder")
+    options = ["-c", "animal", "-c", "color", "--unlabeled", folder / "photos", "--encoder", tmp_path / "encoder"]
+    for count in (30, 80):
+        table.to_csv(tmp_path / "own.csv", index=False)
+        outcome = cli("repair", tmp_path / "own.csv", *options, "--out", tmp_path / "run", "--overwrite")
+        assert "to_label.csv" in outcome.out, outcome.err
+        assert json.loads((tmp_path / "run/metrics.json").read_text())["repair"]["labeled"] == count
+        listed = pd.read_csv(tmp_path / "run/to_label.csv")
+        assert len(set(listed.image) - set(table.image)) == 50 and listed[CONCEPTS].isna().all(axis=None)
+        assert list(listed.color_guess) == list(labels.color[listed.image])
+        table = pd.concat([table, listed.assign(**labels.loc[listed.image].reset_index(drop=True))])
+
+
 def test_the_widget_in_jupyterlab(truth, person, lab, tmp_path):
     folder = truth.attrs["folder"]
     code = f"""import concept_geom as cg

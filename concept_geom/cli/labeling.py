@@ -26,7 +26,7 @@ _Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a model t
 def label(
     data: _Data,
     out: flag.OutFolder,
-    reading: flag.GroupedInput,
+    reading: flag.NamedInput,
     concepts: flag.Concepts = None,
     unlabeled: _Unlabeled = None,
     encoder: _Encoder = None,

@@ -62,6 +62,7 @@ def repair(
     from concept_geom.views.page.repair import repair_verdict
     from concept_geom.views.repair import repair_lines, repair_tables
     from concept_geom.workflows.audit.origin import Origin
+    from concept_geom.workflows.label.listing import TO_LABEL, to_label
     from concept_geom.workflows.repair.repairing import Request, repaired
 
     settings = Settings(size=size, seed=seed or 0, seen_per_value=seen_per_value, device=device or "auto")
@@ -72,7 +73,8 @@ def repair(
         fitted, rows_read = repaired(read_for("repair", data, concepts, origin.options), request, origin)
         keys = fitted.parts.record["repair"]
         steps = next_steps(rows_read, request, origin, keys)
-        metrics = write_run(fitted, rows_read, out, origin=origin, steps=steps)
+        wanted = to_label(fitted, rows_read)
+        metrics = write_run(fitted, rows_read, out, origin=origin, steps=steps, to_label=wanted)
     assert fitted.evidence
     lines = [*repair_verdict(fitted.evidence, keys).lines(), ""]
     if details:
@@ -81,6 +83,8 @@ def repair(
         steps = steps[: 1 + [step.purpose for step in steps].index(PREDICT)]
     if any(own["listed"] for own in keys["suspects"].values()):
         lines.append(f"Labels to check: {(out / 'suspects.csv').absolute()}")
+    if wanted is not None:
+        lines.append(f"Images to label next: {(out / TO_LABEL).absolute()}")
     lines.append(f"Report: {(out / 'report.html').absolute()}" + " (or --details)" * (not details))
     lines += [line for step in steps for line in step.lines()]
     print_result(metrics, as_json, repair_tables(keys) if details else {}, *lines)

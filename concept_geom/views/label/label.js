@@ -87,11 +87,10 @@ function drawProgress(panel, status, onPair) {
     const bar = add(score, "div", { className: "interval", title: `A 95% interval, from ${many(judges, "random image")}` });
     for (const end of ["low", "value", "high"]) bar.style.setProperty(`--${end}`, `${100 * accuracy[end]}%`);
     if (!accepted) continue;
-    const promise = `at ${percent(accepted.precision)} precision`;
-    let said = `${percent(accepted.share)} can be accepted unchecked, ${promise}`;
-    if (!accepted.share) said = `None can be accepted ${promise} yet`;
-    if (accepted.labels_needed) said += `: that takes about ${many(accepted.labels_needed, "random label")}, and there are ${judges}`;
-    add(score, "p", { className: "small", textContent: `${said}.` });
+    const { precision, share, labels_needed: needed } = accepted;
+    const lacking = needed ? ` That takes about ${many(needed, "random label")}; there are ${judges}.` : "";
+    const said = `Auto-accepted at ${percent(precision)} precision: ${share ? percent(share) : "none yet"}.${lacking}`;
+    add(score, "p", { className: "small", textContent: said });
   }
   if (status.misfits) {
     const said = `${many(status.misfits, "image")} had no fitting value. The estimates leave such images out.`;
