@@ -67,7 +67,7 @@ class Labeling:
 
     def __init__(self, data: Any, out: Path, request: Request, origin: Origin, overwrite: bool = False) -> None:
         self.out = out.absolute()
-        self._on_command_line = origin.out is not None
+        self._origin = origin
         if earlier := _RUNNING.get(self.out):
             earlier._close()
         read = [origin.source, getattr(data, "source", None), request.unlabeled]
@@ -87,7 +87,7 @@ class Labeling:
 
     def _keep(self, model: ConceptModel, data: ConceptData) -> None:
         with claim_run(self.out, overwrite=True):
-            write_run(model, data, self.out, most_pictures=200)  # a refit mustn't wait for more
+            write_run(model, data, self.out, origin=self._origin, most_pictures=100)  # a refit mustn't wait for more
 
     @property
     def labels(self) -> pd.DataFrame:
@@ -126,7 +126,7 @@ class Labeling:
         if self.finish() is None:
             return {"lines": [done, "That is too few for a model. Start again in the same way to go on."]}
         command = f"cg.load({str(self.out)!r}).predict(IMAGES, accept=0.95)"
-        if self._on_command_line:
+        if self._origin.out:
             command = shell_line(["concept-geom", "predict", self.out, "IMAGES", "--out", "tags.csv"])
         return {
             "lines": [done, f"The labels and the model are in {self.out}. To tag the folder IMAGES:"],

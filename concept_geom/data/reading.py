@@ -74,7 +74,7 @@ def read_labeled(labels: Any, concepts: Sequence[str] | None, options: ReadOptio
 
 # %% ../../nbs/api/data/reading.ipynb #47f6007a
 def read_for(
-    job: str,  # any, train, repair, extend, audit, evaluate (skips absent columns) or labels (opens no images)
+    job: str,  # any, train, repair, label, extend, audit, evaluate (skips absent columns) or labels (opens no images)
     source: Any,
     concepts: Sequence[str] | str | None,
     options: ReadOptions,
@@ -145,7 +145,11 @@ def read_for(
     plain = [f"{data.source}: {len(data):,} {inputs.kind}", *data.describe_concepts()]
     notes = [*table.notes, *(note for column in columns for note in column.notes)]
     notes = [f"  {note}" for note in notes + ([] if job == "labels" else data.inputs.notes() + _leaks(data))]
-    say("\n".join([*(plain if job in ("audit", "repair", "extend", "evaluate", "labels") else [repr(data)]), *notes]))
+    say(
+        "\n".join(
+            [*(plain if job in ("audit", "repair", "extend", "evaluate", "labels", "label") else [repr(data)]), *notes]
+        )
+    )
     return data
 
 # %% ../../nbs/api/data/reading.ipynb #3e24a255

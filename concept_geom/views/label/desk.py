@@ -149,7 +149,8 @@ class Desk:
         session = self.session
         with session.lock:
             if request["do"] == "batch":
-                return {"cards": [_card(session, row) for row in session.batch().tolist()]}
+                cards = [_card(session, row) for row in session.batch().tolist()]
+                return {"cards": cards, "waiting": not cards and bool(session.open[session.line].any())}
             if request["do"] == "suspects":
                 return _suspects(session, request.get("passed", []))
             if request["do"] != "answer":

@@ -6,6 +6,7 @@ const SKIPPED = "skipped";
 const NONE_FITS = "none of these";
 const CHECKED = "checked";
 const OPEN = [null, null];
+const LOOKING = "Looking at the first images…";
 const SMALL = 320; // pixels of a picture's longer side
 const LARGE = 1400;
 const MOST_CHIPS = 24;
@@ -188,7 +189,7 @@ class Labeler {
     this.photos.addEventListener("pointerdown", (event) => event.target.closest(".run") && root.classList.add("pointing"));
     this.resizing = new ResizeObserver(() => this.screen && this.photos.clientWidth && this.drawPhotos());
     this.resizing.observe(stage);
-    this.showNothing("Looking at the first images…");
+    this.showNothing(LOOKING);
   }
 
   // Talking to the session
@@ -367,13 +368,13 @@ class Labeler {
       this.screen = null;
       const reply = await this.call(view === "label" ? { do: "batch" } : { do: "suspects", passed: this.passed });
       batch = reply.cards;
+      if (reply.waiting) return this.showNothing(this.status.started ? "Learning from the first labels…" : LOOKING);
       if (view === "check" && batch.length) return this.show({ view, batch, concept: reply.concept, cards: batch });
     }
     const concept = this.status.concepts.findIndex((_, k) => batch.some((card) => isOpen(card.answers[k])));
     if (concept >= 0) return this.show({ view, batch, concept, cards: batch.filter((card) => isOpen(card.answers[concept])) });
     if (view === "check") this.showNothing("No label looks wrong", "After each batch, a model that hasn't met a label checks it.");
-    else if (this.status.started) this.showNothing("Every image has its answers", "Go through the suspects, or finish.");
-    else this.showNothing("Looking at the first images…");
+    else this.showNothing("Every image has its answers", "Go through the suspects, or finish.");
   }
 
   switchTo(view) {

@@ -107,10 +107,11 @@ class Session:
             return np.r_[begun, *mixed(queue, rest, BATCH - len(begun), len(own))]
 
     def batch(self) -> np.ndarray:
-        "The same rows, until all have their answers."
+        "The same rows, until all have their answers. None yet, if a moment's wait may bring the first guesses."
         with self.lock:
             if not self.open[self._batch].any():
-                self._batch = self.upcoming()
+                waits = self.model is None and self.sheet.version != self._fitted[0] and not self.trouble
+                self._batch = self._batch[:0] if waits else self.upcoming()
                 self.hurry()
             return self._batch
 
