@@ -77,7 +77,7 @@ def write_run(
     data: ConceptData,
     out: Path,
     always_score: bool = False,
-    origin: Origin = Origin(),  # for a repair's page: where its photographs are,
+    origin: Origin | None = None,  # for a repair's page: where its photographs are,
     steps: Sequence[Step] = (),  # what to do next,
     most_pictures: int = 1000,  # and how many photographs to show
     to_label: pd.DataFrame | None = None,  # the images to label next
@@ -101,7 +101,7 @@ def write_run(
             lists = repair_lists(model, data, verdict)
             for name, table in lists.items():
                 write_bytes(staged / name, spreadsheet_bytes(table))
-            page = document(repair_page(model, data, verdict, lists, origin), most_pictures)
+            page = document(repair_page(model, data, verdict, lists, origin or Origin()), most_pictures)
         else:
             page = model_report(model, scored, metrics)
         write_bytes(staged / "report.html", page.encode(errors="replace"))

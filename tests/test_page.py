@@ -166,7 +166,7 @@ def test_the_keyboard_reaches_everything_and_no_table_is_cut_on_a_phone(audited,
     tab_to("summary")
     page.keyboard.press("Enter")
     edges = page.locator(".plain td").evaluate_all("cells => cells.map(own => own.getBoundingClientRect().right)")
-    assert len(edges) > 50 and 0 < min(edges) and max(edges) <= page.evaluate("document.body.scrollWidth") == 375
+    assert len(edges) > 50 and min(edges) > 0 and max(edges) <= page.evaluate("document.body.scrollWidth") == 375
 
 
 def test_a_repair_sets_the_users_model_beside_the_saved_one(repaired, visit):
@@ -206,9 +206,10 @@ def test_a_chosen_cell_and_its_photographs_are_seen_together(repaired, visit, vi
     for part in (page.locator("#cards img").first, page.locator(".grid").last):
         expect(part).to_be_in_viewport(ratio=0.99)
     chosen = page.locator(".grid [aria-pressed=true]").last
-    assert chosen.evaluate(
-        "own => { const { x, y } = own.getBoundingClientRect(); return document.elementFromPoint(x + 9, y + 9) === own }"
-    )
+    on_top = "(own, { x, y }) => document.elementFromPoint(x + 9, y + 9) === own"
+    assert chosen.evaluate(on_top, chosen.bounding_box())
+    page.locator(".grid button").last.dispatch_event("click")
+    assert chosen.evaluate(on_top, chosen.bounding_box())
 
 
 def test_each_list_is_shown_and_downloads_as_its_file(repaired, visit):

@@ -55,13 +55,18 @@ def _draw_classes(ax: Axes, concept: Concept, points: np.ndarray, codes: np.ndar
     name_size = np.ptp(points, axis=0) * [0.12, 0.035] if len(points) else 0
     box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
     named: list[np.ndarray] = []
+    crowded = {}  # the classes whose names would cover another's
     for index, label, style in zip(shown, told_apart(labels, 14), class_styles(labels)):
         own = points[codes == index]
-        ax.scatter(own[:, 0], own[:, 1], s=9, alpha=0.55, **style)
+        dots = ax.scatter(own[:, 0], own[:, 1], s=9, alpha=0.55, **style)
         middle = np.median(own, 0)
         if not any((abs(middle - other) < name_size).all() for other in named):
             named.append(middle)
             ax.annotate(label, tuple(middle), fontsize=8, ha="center", bbox=box)
+        else:
+            crowded[dots] = label
+    if crowded:
+        ax.legend(crowded, crowded.values(), fontsize=7, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 
 # %% ../../nbs/api/views/plots.ipynb #f25fd1db
 _MOST_POINTS = 3000

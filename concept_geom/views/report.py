@@ -159,7 +159,8 @@ feature edited to another row's labels and that row's own; <b>sim_centered</b> i
 <h3>{{ "The worst mistakes" if concept.mistakes else "No mistakes" }}</h3>
 <div class="row">{% for mistake in concept.mistakes %}<figure>
 {% if mistake.picture %}<img src="{{ mistake.picture }}" alt="{{ mistake.name }}">{% endif %}
-<figcaption>labeled <b>{{ mistake.labeled }}</b><br>predicted <b>{{ mistake.predicted }}</b><br>{{ mistake.name }}
+<figcaption>labeled <b>{{ mistake.labeled }}</b><br>predicted <b>{{ mistake.predicted }}</b>
+<span class="name" title="{{ mistake.name }}">{{ mistake.name.split("/")[-1] }}</span>
 </figcaption></figure>{% endfor %}</div>
 {% endfor %}
 {% if training %}<h2>Training</h2>

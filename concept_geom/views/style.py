@@ -135,11 +135,11 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (5, 4)) -> Axes:
     return ax
 
 # %% ../../nbs/api/views/style.ipynb #bdfaabdd
-def label_grid(ax: Axes, rows: Sequence[object], columns: Sequence[object], most: int = 30) -> None:
-    "Name a heat map's rows and columns; of many, every few."
+def label_grid(ax: Axes, rows: Sequence[object], columns: Sequence[object], most: int = 60) -> None:
+    "Name a heat map's rows and columns; of very many, every few."
     for axis, labels in ((ax.yaxis, rows), (ax.xaxis, columns)):
         places = range(0, len(labels), math.ceil(len(labels) / most))
-        axis.set_ticks(places, told_apart([labels[place] for place in places], 18), fontsize=8)
+        axis.set_ticks(places, told_apart([labels[place] for place in places], 18), fontsize=min(8, 240 / len(places)))
     ax.tick_params("x", labelrotation=90)
 
 # %% ../../nbs/api/views/style.ipynb #4e78feed
@@ -178,6 +178,7 @@ img { max-width: 100%; }
 .row { display: flex; flex-wrap: wrap; gap: 1rem; align-items: flex-start; }
 .row > img { width: 31rem; }
 figure { margin: 0; width: 7rem; font-size: .8rem; }
+figure .name { display: block; overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
 figure img { width: 7rem; image-rendering: pixelated; }
 .note, .verdict { padding: .6rem 1rem; background: #fdf4e0; border-left: 4px solid #E69F00; white-space: pre-line; }
 .verdict { background: #eaf3fa; border-color: #0072B2; font-size: 1.1rem; }
@@ -187,10 +188,10 @@ figure img { width: 7rem; image-rendering: pixelated; }
 
 # %% ../../nbs/api/views/style.ipynb #6602c604
 Rows = list[list[str]]  # a table: a header, then the body
-_TABLE = """{% macro table(rows) %}{% if rows|length > 1 %}<table>
+_TABLE = """{% macro table(rows) %}{% if rows|length > 1 %}<div style="overflow-x: auto"><table>
 <tr>{% for cell in rows[0] %}<th>{{ cell }}</th>{% endfor %}</tr>
 {% for row in rows[1:] %}<tr>{% for cell in row %}<td>{{ cell }}</td>{% endfor %}</tr>{% endfor %}
-</table>{% endif %}{% endmacro %}
+</table></div>{% endif %}{% endmacro %}
 {% macro cards(items) %}
 <div style="display: flex; flex-wrap: wrap; gap: 8px; margin: 8px 0">
 {% for picture, lines in items %}<div style="width: 104px; font-size: 12px; line-height: 1.3; word-wrap: break-word">

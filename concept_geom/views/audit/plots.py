@@ -98,6 +98,9 @@ def plot_additive_grid(found: Findings, ax: Axes | None = None) -> Axes:
     points, labels = (means - center) @ plane.T, [side.values[level] for level in shown[0]]
     by_level = [points[pairs[:, 0] == level] for level in shown[0]]
     dots = [ax.scatter(own[:, 0], own[:, 1], s=24, **style) for own, style in zip(by_level, class_styles(labels))]
+    ends = nodes[np.linalg.norm(nodes.mean(1), axis=1).argmax()]  # the outermost line has most room around it
+    for end, name in zip(ends, told_apart([found.grid.levels[1].values[level] for level in shown[1]], 14)):
+        ax.annotate(name, tuple(end), (3, 3), textcoords="offset points", fontsize=6, color="#555555")
     names = told_apart(labels, 14)
     ax.legend(dots, names, title=plain(side.name), fontsize=7, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     ax.set(xlabel="first principal component", ylabel="second principal component", xticks=[], yticks=[])

@@ -118,9 +118,9 @@ def _embedding_view(report: Audit, name: str) -> View:
         figures = [
             Figure(rows, own.concepts[concept].plain) for rows, own in parts.items() if isinstance(own, Evaluation)
         ]
-        if figures and isinstance(probe := scores.decodability, Evaluation):
-            if (bar := probe.concepts[concept].plain).value > max(own.score.value for own in figures) + _HIGHER_BAR:
-                figures.append(Figure("all cells, if all are seen", bar))
+        bar = scores.decodability.concepts[concept].plain if isinstance(scores.decodability, Evaluation) else None
+        if figures and bar and bar.value > max(own.score.value for own in figures) + _HIGHER_BAR:
+            figures.append(Figure("all cells, if all are seen", bar))
         if figures and concept not in report.guessed:
             word = grade if isinstance(parts["unseen cells"], Evaluation) else ""
             tiles[concept] = Tile(figures, word, worst_of(answers, found.grid.names.index(concept)))
@@ -185,20 +185,21 @@ def audit_verdict(report: Audit) -> Verdict:
             asides.append(f"{_on_embeddings(report, [replace(of_embeddings[0], tiles={})])[0].words}.")
     else:
         headline, asides = _on_embeddings(report, of_embeddings)
+    views = [*of_models, *of_embeddings]
     steps = []
     if command := report.summary["command"]:
         steps.append(Step("To repair it", command, None if report.origin.out is None else os.getcwd()))
-    return Verdict(
-        headline, [*of_models, *of_embeddings], [*on_guesses(report.guessed), *asides], report.guessed, steps
-    )
+    elif not asides and all(tile.word in ("", "holds") for view in views[:1] for tile in view.tiles.values()):
+        asides = ["Nothing here calls for a repair: the audit found no shortcut, and no great loss on unseen cells."]
+    return Verdict(headline, views, [*on_guesses(report.guessed), *asides], report.guessed, steps)
 
 # %% ../../../nbs/api/views/audit/report.ipynb #7baaedc6
 MOST_PLOTTED = 8  # encoders, whose plots take about 100 kB each
 _PLOTS = {"Cell means and the additive grid": plot_additive_grid, "Cosines between concept vectors": plot_cosines}
 _GLOSSARY = (
-    "Classifiers are built from rows of seen cells, and scored on other rows. The default is the rule that repair ships, "
-    "and projection is the paper's. Decodability is a linear probe that was trained on all cells. The geometry says how "
-    "nearly the features are a sum of one vector per concept (R²), and how far those vectors are from orthogonal."
+    "Classifiers are built from rows of seen cells, and scored on other rows. The default is the rule that repair "
+    "ships, and projection is the paper's. Decodability is a linear probe that was trained on all cells. The geometry "
+    "says how nearly the features are a sum of one vector per concept (R²), and how far those are from orthogonal."
 )
 
 

@@ -13,8 +13,8 @@ from importlib.resources import files
 
 import jinja2
 
+from ..audit.tables import label_text
 from .packing import Page, pack
-from .verdict import cell_words
 
 # %% ../../../nbs/api/views/page/document.ipynb #df9a44ff
 def _source(*names: str) -> str:
@@ -44,7 +44,7 @@ def document(page: Page, most_pictures: int = 2000) -> str:
     "The whole file."
     texts, notes = pack(page, most_pictures)
     verdict = page.verdict
-    cell = cell_words(verdict.headline.cell, verdict.guessed)
+    cell = {name: label_text(label) for name, label in verdict.headline.cell.items()}
     notes = [*page.notes, *notes]
     asides = [*verdict.asides, *(note for note in notes if any(words in note for words in _URGENT))]
     return _template().render(page=page, verdict=verdict, cell=cell, texts=texts, notes=notes, asides=asides)

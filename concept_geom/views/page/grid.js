@@ -19,13 +19,22 @@ function widthOf(labels) {
 
 // The sizes at which `copies` grids, side by side, fill so many pixels. They share the first one's row labels.
 function gridSizes(rows, columns, width, height, copies = 1) {
-  const label = Math.min(widthOf(rows) + 10, 0.24 * width, 170);
+  const label = Math.min(widthOf(rows) + 10, Math.max(0.24 * width, width - 90 * copies * columns.length), 260);
   const across = (width - label - 20 * copies + 14) / copies / columns.length - CELL_GAP;
   const cellWidth = Math.floor(clamp(across, 24, 120));
   const upright = widthOf(columns) > cellWidth;
   const heading = 28 + (upright ? Math.min(widthOf(columns), 88) : 18);
   const cellHeight = Math.floor(clamp((height - heading) / rows.length - CELL_GAP, 24, clamp(cellWidth, 30, 76)));
   return { label, cellWidth, cellHeight, upright, fits: across >= 24 };
+}
+
+// Labels that are too wide lose the words that they all start with, and not the ends that tell them apart.
+function shortened(labels, width) {
+  if (labels.length < 2 || widthOf(labels) <= width) return labels;
+  let shared = 0;
+  while (labels.every((label) => shared < label.length - 1 && label[shared] === labels[0][shared])) shared++;
+  const start = labels[0].slice(0, shared).replace(/[^\s_/.-]*$/, "").length;
+  return start > 3 ? labels.map((label) => `…${label.slice(start)}`) : labels;
 }
 
 // A grid is one stop for the Tab key, and the arrows move within it.
@@ -51,19 +60,22 @@ function drawGrid(parent, { caption, rows, columns, sizes, cell, onChoose }) {
   const table = add(parent, "table", { className: "grid" });
   table.classList.toggle("upright", sizes.upright);
   table.classList.toggle("narrow", sizes.cellWidth < 42);
+  table.classList.toggle("tiny", sizes.cellWidth < 30);
   table.classList.toggle("roomy", sizes.cellWidth >= 54 && sizes.cellHeight >= 40);
   table.style.setProperty("--label-width", `${sizes.label}px`);
   table.style.setProperty("--cell-width", `${sizes.cellWidth}px`);
   table.style.setProperty("--cell-height", `${sizes.cellHeight}px`);
   if (caption) add(add(table, "caption"), "span", { textContent: caption, title: caption });
-  const addLabel = (line, scope, label) => add(add(line, "th", { scope, title: label }), "span", { textContent: label });
+  const addLabel = (line, scope, title, textContent) => add(add(line, "th", { scope, title }), "span", { textContent });
+  const shortRows = shortened(rows, sizes.label);
+  const shortColumns = shortened(columns, Math.max(sizes.cellWidth, 88));
   const head = add(add(table, "thead"), "tr");
   add(head, "td");
-  columns.forEach((label) => addLabel(head, "col", label));
+  columns.forEach((label, column) => addLabel(head, "col", label, shortColumns[column]));
   const body = add(table, "tbody");
   rows.forEach((label, row) => {
     const line = add(body, "tr");
-    addLabel(line, "row", label);
+    addLabel(line, "row", label, shortRows[row]);
     columns.forEach((other, column) => {
       const { text = "", unit, detail, tone = "", strength = 0, dot = false, said } = cell(row, column);
       const title = `${label}, ${other}: ${said}`;

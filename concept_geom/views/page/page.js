@@ -6,6 +6,7 @@ const MOST_LEVELS = 40; // on a side of a grid; of more, those with the most mis
 const CARDS_AT_ONCE = 24;
 const CHIPS = 5; // of each kind
 const FINE = 0.85; // the accuracy at which a cell turns from orange to teal
+const TRIFLE = 0.02; // of a number's spread; a smaller change in a cell's error isn't listed
 const TONES = { better: "good", holds: "good", level: "", unclear: "" }; // any other word is bad news
 const PHONE = matchMedia("(max-width: 52rem)");
 
@@ -82,7 +83,7 @@ function addRowCard(list, row, { crowd, cell, asked }) {
     const wrong = isWrong(view.after, row, k);
     const wasWrong = view.before && isWrong(view.before, row, k);
     if (isNumber(k)) lines.push([`${rounded(view.after[k].off[row])} off`, "said"]);
-    else if (wrong) lines.push([`taken for ${answerOf(view.after, row, k)}`, "said bad"], ...(view.before && !wasWrong ? [["was right"]] : []));
+    else if (wrong) lines.push([`taken for ${answerOf(view.after, row, k)}`, "said bad"], ...(view.before && !wasWrong ? [["right before"]] : []));
     else if (wasWrong && asked.length === 1) lines.push(["✓ mended", "said good"], [`was ${answerOf(view.before, row, k)}`]);
     else if (asked.length === 1) lines.push(["✓ right"]);
     if (wrong && !isNumber(k)) tone = "bad";
@@ -285,6 +286,7 @@ function drawGrids(sums, wanted) {
   const grids = layers(sums);
   const together = grids.length > 1 && sideBySide();
   const sizes = gridSizes(rows, columns, ...room(), together ? 2 : 1);
+  byId("grids").style.maxHeight = together || grids.length < 2 ? `${Math.max(room()[1], 450)}px` : "";
   const tables = grids.map(([caption, looks], place) =>
     drawGrid(byId("grids"), {
       caption,
@@ -328,7 +330,8 @@ const worstKeys = (sums) => [...sums].filter(([, own]) => own[1]).sort((a, b) =>
 
 function changedKeys(sums, sign) {
   const sureness = ([count, after, before]) => (sign * (before - after)) / Math.sqrt(count);
-  return [...sums].filter(([, own]) => sureness(own) > 0).sort((a, b) => sureness(b[1]) - sureness(a[1])).map(([key]) => key);
+  const least = isNumber(concept) ? TRIFLE * view.after[concept].spread : 0;
+  return [...sums].filter(([, [count, after, before]]) => sign * (before - after) > least * count).sort((a, b) => sureness(b[1]) - sureness(a[1])).map(([key]) => key);
 }
 
 function drawChips(sums) {
@@ -406,6 +409,9 @@ function draw(cell) {
   if (!mode.crowd && !mode.map) drawChips(sums);
   const fullest = () => [...sums].sort((a, b) => b[1][0] - a[1][0])[0]?.[0] ?? 0;
   selectCell(cell ?? cellAt((mode.crowd ? undefined : worstKeys(sums)[0]) ?? fullest()));
+  const chosen = byId("grids").querySelector("[aria-pressed=true]")?.getBoundingClientRect();
+  const frame = byId("grids").getBoundingClientRect();
+  if (chosen) byId("grids").scrollBy(Math.max(0, chosen.right - frame.right), Math.max(0, chosen.bottom - frame.bottom));
 }
 
 function modes() {
@@ -415,7 +421,7 @@ function modes() {
 }
 
 function chooseConcept(k) {
-  concept = k;
+  concept = byId("color").selectedIndex = k;
   if (!pair.includes(k) && data.concepts.length > 2 && !view.hidden.length) pair = [k, pair[1]];
   if (mode.crowd) mode = modes()[0];
   draw();
@@ -467,7 +473,16 @@ function goTo(cell, { table, focus = false } = {}) {
   if (focus && byId("work").getBoundingClientRect().top < 0) byId("work").scrollIntoView();
   const button = markSelection(table);
   if (focus) button?.focus({ preventScroll: true });
-  if (table === undefined || PHONE.matches) button?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  if (table === undefined) button?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  if (button) uncover(button);
+}
+
+// On a phone, lifts a cell's grid above the strip of photographs, as far as the cell itself stays in sight.
+function uncover(button) {
+  if (!PHONE.matches || !byId("selection").classList.contains("docked")) return;
+  const bottom = Math.min(...[button.closest("table"), byId("grids")].map((own) => own.getBoundingClientRect().bottom));
+  const covered = bottom + 4 - (innerHeight - byId("selection").offsetHeight);
+  scrollBy(0, clamp(covered, 0, Math.max(0, button.getBoundingClientRect().top - 40)));
 }
 
 // ---- The lists
@@ -561,6 +576,7 @@ function wireBoard() {
     });
   });
   menu("color", [...concepts().map(titleOf), "right or wrong"], drawMap);
+  byId("grids").addEventListener("keyup", (event) => event.target.matches("button") && uncover(event.target));
   byId("more").addEventListener("click", showMore);
   byId("download").addEventListener("click", saveSelection);
   byId("mistakes").addEventListener("click", selectMistakes);
@@ -581,6 +597,7 @@ function openOnHeadline() {
   const cell = cellOf(data.headline.cell.map(([name, label]) => [conceptNamed(name), label]));
   view = data.views[0];
   concept = data.headline.concept === null ? view?.tiles[0].concept : conceptNamed(data.headline.concept);
+  byId("color").selectedIndex = concept ?? 0;
   pair = pairFor(cell);
   mode = undefined;
   chooseView(0);

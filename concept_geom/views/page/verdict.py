@@ -7,13 +7,17 @@ __all__ = ['PLACEHOLDERS', 'Figure', 'Tile', 'worst_of', 'word_for', 'View', 'He
            'in_words', 'compared', 'Step', 'Verdict', 'on_guesses']
 
 # %% ../../../nbs/api/views/page/verdict.ipynb #358aced5
+import ast
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from ...concepts import Label
 from ...experiment.answers import Answers
 from ...experiment.comparison import Change
 from ...experiment.evaluation import Score
+from ...geometry.unseen.intervals import best_case
 from ..audit.tables import label_text
 from ...workflows.audit.predictions.grading import BadCell, worst_cells
 
@@ -74,7 +78,7 @@ class Headline:
 
 # %% ../../../nbs/api/views/page/verdict.ipynb #648663d2
 def cell_words(cell: Mapping[str, Label], guessed: Sequence[str] = ()) -> str:
-    return ", ".join(f"{name} {label_text(own)}" + " (guessed)" * (name in guessed) for name, own in cell.items())
+    return ", ".join(f"{name}={label_text(own)}" + " (guessed)" * (name in guessed) for name, own in cell.items())
 
 # %% ../../../nbs/api/views/page/verdict.ipynb #139db7ce
 def ending_on_worst(start: str, tiles: Mapping[str, Tile], link: str = ", and does worst on") -> Headline:
@@ -82,7 +86,8 @@ def ending_on_worst(start: str, tiles: Mapping[str, Tile], link: str = ", and do
     cells = {name: own.worst for name, own in tiles.items() if own.worst}
     if not cells:
         return Headline(start)
-    name = min(cells, key=lambda name: cells[name].score.high)
+    rows = np.array([own.rows for own in cells.values()])
+    name = list(cells)[best_case(rows * [own.score.value for own in cells.values()], rows).argmin()]
     return Headline(start + link, cells[name].cell, name)
 
 # %% ../../../nbs/api/views/page/verdict.ipynb #faad030f
@@ -123,7 +128,11 @@ class Step:
 
     @property
     def how(self) -> str:
-        where = f"run this in {self.folder}" if self.folder else "run this in the same Python session"
+        where = f"run this in {self.folder or 'Python'}"
+        if not self.folder:  # the user's objects can't be written out, and we don't know what they call them
+            names = {node.id: None for node in ast.walk(ast.parse(self.command)) if isinstance(node, ast.Name)}
+            if own_objects := [name for name in names if name != "cg"]:
+                where += f", with your own {' and '.join(own_objects)}"
         return where + (f", with {PLACEHOLDERS[own]} in place of {own}" if (own := self.placeholder) else "")
 
     def lines(self) -> list[str]:

@@ -116,7 +116,7 @@ def _surely_there(guessed: np.ndarray, sizes: list[int]) -> np.ndarray:
 
 # %% ../../../nbs/api/workflows/audit/collecting.ipynb #9767fc4f
 def plan_within_pool(grid: Grid, training: np.ndarray, guessed: np.ndarray) -> pd.DataFrame | None:
-    "`training` is a mask of the grid's rows, and `guessed` has the unlabeled rows' levels. None if nothing can be said."
+    "`training` masks the grid's rows, and `guessed` has the unlabeled rows' levels. None if nothing can be said."
     whole = grid.whole[grid.places]
     if len(grid.sizes) < 2 or not (training & whole).any():
         return None
