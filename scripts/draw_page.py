@@ -40,4 +40,4 @@ def first_screen(path: Path) -> Image.Image:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         picture = first_screen(repaired_page(Path(folder)))
-    picture.quantize(255, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(sys.argv[1], optimize=True)
+    picture.save(sys.argv[1], optimize=True)
