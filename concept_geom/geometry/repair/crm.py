@@ -23,12 +23,14 @@ def fit_crm(
     weights: Tensor,  # of each row
     sizes: Sequence[int],  # each concept's number of levels
     emphasis: Tensor,  # (D, concepts): multiplies the features, for each concept
+    prior: Tensor | None = None,  # (D, levels): what the penalty draws the vectors toward; by default, zero
 ) -> tuple[Tensor, Tensor]:
     "The vectors W of all levels, (D, levels), and B* of each cell."
     step = _NUMBERS_AT_ONCE // sum(sizes)
     chunks = list(zip(x.split(step), levels.split(step), weights.split(step)))
     by_level = emphasis.repeat_interleave(torch.tensor(sizes), 1)
-    vectors, log_table = _train(chunks, cell_mass(levels, weights, sizes), by_level)
+    prior = torch.zeros_like(by_level) if prior is None else prior
+    vectors, log_table = _train(chunks, cell_mass(levels, weights, sizes), by_level, prior)
     reaches = [_joint(rows @ vectors, log_table).reach(own.double()) for rows, _, own in chunks]
     return vectors, torch.stack(reaches).sum(0).clamp(min=1e-300).log()
 
@@ -57,7 +59,9 @@ def _loss_and_slopes(
 PENALTY = 0.045  # on ‖W‖², for features of unit length; a third or three times this scores alike
 
 
-def _train(chunks: list[tuple[Tensor, Tensor, Tensor]], mass: Tensor, emphasis: Tensor) -> tuple[Tensor, Tensor]:
+def _train(
+    chunks: list[tuple[Tensor, Tensor, Tensor]], mass: Tensor, emphasis: Tensor, prior: Tensor
+) -> tuple[Tensor, Tensor]:
     "The vectors, with their emphasis built in, and log T."
     vectors = torch.zeros_like(emphasis)
     offsets = emphasis.new_zeros(mass.shape)
@@ -68,7 +72,7 @@ def _train(chunks: list[tuple[Tensor, Tensor, Tensor]], mass: Tensor, emphasis: 
         by_vectors = 2 * PENALTY * vectors
         by_offsets = -mass
         for rows, levels, weights in chunks:
-            own, slopes, reach = _loss_and_slopes(rows @ (vectors * emphasis), levels, weights, log_table)
+            own, slopes, reach = _loss_and_slopes(rows @ (prior + vectors * emphasis), levels, weights, log_table)
             total += own
             by_vectors += (slopes.T @ rows).T * emphasis
             by_offsets += log_table.exp() * reach
@@ -77,7 +81,7 @@ def _train(chunks: list[tuple[Tensor, Tensor, Tensor]], mass: Tensor, emphasis: 
         return (total / mass.sum()).item()
 
     _minimize(loss, [vectors, offsets])
-    return vectors * emphasis, mass.log() + offsets
+    return prior + vectors * emphasis, mass.log() + offsets
 
 # %% ../../../nbs/api/geometry/repair/crm.ipynb #c9cd22e6
 _STEPS = 50  # the answers stop changing long before the loss does

@@ -68,7 +68,7 @@ _OUTPUT_SHARE = 0.25
 def depth_shares(x: Tensor, blocks: Sequence[int], levels: Tensor, concept: int) -> Tensor:
     "How much one concept should read of each block. The shares sum to 1."
     output_only = torch.eye(len(blocks))[0]
-    if len(blocks) == 1:
+    if len(blocks) == 1 or len(levels[levels[:, concept] >= 0, concept].unique()) < 2:
         return output_only
     rows = _sample(levels[:, concept])
     classes = levels[rows, concept].unique(return_inverse=True)[1]

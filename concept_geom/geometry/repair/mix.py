@@ -32,7 +32,8 @@ def _commonness(rows: Tensor) -> Tensor:
     found = torch.ones_like(rows)
     for place in range(rows.ndim):
         of_level = rows.movedim(place, 0).reshape(rows.shape[place], -1).sum(1)
-        found.movedim(place, -1).mul_((of_level / (_RARE * of_level.mean())).clamp(max=1))
+        shares = (of_level / (_RARE * of_level.mean())).clamp(max=1)
+        found.movedim(place, -1).mul_(torch.where(of_level > 0, shares, 1))
     return found
 
 # %% ../../../nbs/api/geometry/repair/mix.ipynb #246edc25
