@@ -7,6 +7,7 @@ __all__ = ['Label', 'KINDS', 'label_key', 'Concept', 'ConceptSpec']
 
 # %% ../nbs/api/concepts.ipynb #cbc1bc82
 import csv
+import io
 import math
 import numbers
 import unicodedata
@@ -69,6 +70,12 @@ class Concept:
     def spec(self) -> str:
         "The concept as `-c` takes it."
         return f"{self.name}:{self.kind}" + (f"={self.period!r}" if self.period else "")
+
+    @property
+    def declaration(self) -> str:
+        "The concept with its classes, as `-c` takes them."
+        csv.writer(values := io.StringIO(), lineterminator="").writerow(self.classes)
+        return f"{self.name}={values.getvalue()}"
 
     @property
     def default_dims(self) -> int:

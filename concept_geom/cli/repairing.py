@@ -17,7 +17,7 @@ from ..settings import Settings
 
 # %% ../../nbs/api/cli/repairing.ipynb #94883ba1
 _Encoder = Annotated[
-    str | None, typer.Option(help="timm:NAME, hf:NAME or a folder; by default DINOv2-small at 168 px.", metavar="NAME")
+    str | None, typer.Option(help="siglip (the default), quick, timm:NAME, hf:NAME or a folder.", metavar="NAME")
 ]
 _Model = Annotated[Path | None, typer.Option(help="Take the features of this trained model.", metavar="RUN")]
 _Unlabeled = Annotated[

@@ -102,25 +102,41 @@ def train(
     _print_run(out, as_json)
 
 # %% ../../nbs/api/cli/shaping.ipynb #11079811
-def _add_classes(model: "ConceptModel", data: str, names: list[str], reading: flag.Input, out: Path) -> None:
+def _add_classes(
+    model: "ConceptModel", data: str, names: list[str], typed: list[str], reading: flag.Input, out: Path
+) -> None:
     "Without names, every concept of the model that the data has is read. Each is read as the model has it."
     from concept_geom.data.reading import read_for
     from concept_geom.results import write_run
     from concept_geom.workflows.repair.new_classes import add_classes, known_specs
 
     specs = [spec for spec in known_specs(model) if not names or ConceptSpec.parse(spec).name in names]
+    declared = {ConceptSpec.parse(text).name: text for text in typed if ConceptSpec.parse(text).values}
+    specs = [declared.get(ConceptSpec.parse(spec).name, spec) for spec in specs]
     rows_read = read_for("extend" if names else "evaluate", data, specs, reading.options())
     rows_read.split[:] = "train" if rows_read.given_split is None else rows_read.given_split
     write_run(add_classes(model, rows_read), rows_read, out)
 
 # %% ../../nbs/api/cli/shaping.ipynb #f1c22c46
+def _add_names(model: "ConceptModel", specs: list[str], describe: Path | None, out: Path, overwrite: bool) -> None:
+    from concept_geom.results import claim_run, write_run
+    from concept_geom.workflows.names.adding import add_names
+
+    if not specs:
+        raise InputError("extend needs a table of new rows, or new values by name, as in -c colour=teal.")
+    with claim_run(out, overwrite):
+        write_run(add_names(model, specs, describe), None, out)
+
+# %% ../../nbs/api/cli/shaping.ipynb #48c7fb86
 def extend(
     run: flag.Run,
-    data: flag.Data,
     out: flag.OutFolder,
-    reading: flag.GroupedInput,
+    reading: flag.NamedInput,
     shaping: flag.Shaping,
     training: flag.Training,
+    data: Annotated[
+        str | None, typer.Argument(help="The new rows. Without them, -c names new values.", metavar="[DATA]")
+    ] = None,
     concepts: flag.Concepts = None,
     strategy: Annotated[
         str, typer.Option(help="branch keeps old predictions exactly; finetune keeps one network.")
@@ -140,6 +156,10 @@ def extend(
     from concept_geom.workflows.repair.new_classes import asks_for_classes, warn_of_unused
 
     model = load(run, training.device)
+    if data is None:
+        warn_of_unused(training.settings(shaping), strategy)
+        _add_names(model, concepts or [], reading.describe, out, overwrite)
+        return _print_run(out, as_json)
     names = [ConceptSpec.parse(text).name for text in concepts or []]
     if not names and is_pattern(data):
         others = {label_key(name) for name in ("split", reading.group, reading.id_column) if name}
@@ -152,7 +172,7 @@ def extend(
                     f"Adding classes has nothing to resume, and {out} holds a run. Use --overwrite instead."
                 )
             warn_of_unused(training.settings(shaping), strategy)
-            _add_classes(model, data, names, reading, out)
+            _add_classes(model, data, names, concepts or [], reading, out)
         else:
             from concept_geom.runs import run_job
             from concept_geom.workflows.extend import extend_job

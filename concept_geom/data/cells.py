@@ -129,6 +129,8 @@ class Levels:
     concept: Concept
     values: tuple[Label, ...]  # a bin goes by its median
     edges: tuple[float, ...] = ()  # between the bins, if there are any
+    declared: bool = False  # the user listed the values, and some may have no row
+    guessed: bool = False  # nobody labeled it, so its rows' levels are no truth to grade by
 
     @classmethod
     def of(cls, concept: Concept, codes: np.ndarray) -> "Levels":

@@ -6,8 +6,8 @@
 __all__ = ['Grid']
 
 # %% ../../nbs/api/data/grid.ipynb #29b2b11e
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -39,15 +39,30 @@ class Grid:
         usable = data.split != "unused" if usable is None else usable
         if not len(rows := np.flatnonzero(usable & ~np.isnan(codes).any(1))):
             raise InputError(f"No row of {data.source} has a label for every concept. Name fewer concepts.")
-        grid = cls.of_codes([data.concepts[name] for name in names], codes, data.ids, rows)
+        grid = cls.of_codes([data.concepts[name] for name in names], codes, data.ids, rows, guessed=data.guessed)
         check_limit("levels in an audit", sum(grid.sizes), data.source, "Merge rare classes, or name fewer concepts.")
         return grid
 
     @classmethod
-    def of_codes(cls, concepts: Sequence[Concept], codes: np.ndarray, ids: np.ndarray, rows: np.ndarray) -> "Grid":
+    def of_codes(
+        cls,
+        concepts: Sequence[Concept],
+        codes: np.ndarray,
+        ids: np.ndarray,
+        rows: np.ndarray,
+        declared: Collection[str] = (),
+        guessed: Collection[str] = (),
+    ) -> "Grid":
         "Of these `rows`, whatever labels they lack."
         codes = codes[rows]
-        levels = [Levels.of(concept, column) for concept, column in zip(concepts, codes.T)]
+        levels = []
+        for concept, column in zip(concepts, codes.T):
+            side = (
+                Levels(concept, concept.classes, declared=True)
+                if concept.name in declared
+                else Levels.of(concept, column)
+            )
+            levels.append(replace(side, guessed=concept.name in guessed))
         if len(levels) > 1:
             check_grid(levels)
         indices = np.stack([side.index(side.concept, column) for side, column in zip(levels, codes.T)], 1)
@@ -61,6 +76,10 @@ class Grid:
     @property
     def sizes(self) -> list[int]:
         return [len(side) for side in self.levels]
+
+    @property
+    def guessed(self) -> list[str]:
+        return [side.name for side in self.levels if side.guessed]
 
     @property
     def whole(self) -> np.ndarray:

@@ -16,7 +16,7 @@ import numpy as np
 from .cells import Levels, cell_numbers, check_grid, cyclic_seen
 from .copies import exact_copies, together
 from .dataset import ConceptData
-from ..errors import listing, warn
+from ..errors import InputError, listing, warn
 
 # %% ../../nbs/api/data/holdout.ipynb #805d78c0
 def training_levels(data: ConceptData) -> list[Levels]:
@@ -36,6 +36,8 @@ def level_rows(data: ConceptData, levels: list[Levels], rows: np.ndarray) -> np.
 # %% ../../nbs/api/data/holdout.ipynb #5990b7a1
 def _only_seen_cells(data: ConceptData, per_value: int) -> tuple[ConceptData, list[Levels]]:
     pair = training_levels(data)[:2]
+    if len(pair) < 2 <= len(data.concepts):
+        raise InputError("--seen-per-value needs the labels of two concepts. Leave it out.")
     check_grid(pair)
     first, second = level_rows(data, pair, np.arange(len(data))).T
     band = cyclic_seen(len(pair[0]), len(pair[1]), per_value)
@@ -100,9 +102,10 @@ def _gaps(data: ConceptData) -> list[str]:
     notes = []
     for name, trained in data.trained_concepts().items():
         present = data.concepts[name].narrowed(data.column(name))  # a subset keeps classes that it has no row of
-        if strangers := [label for label in present.classes if trained.classes and trained.index(label) < 0]:
+        strangers = [label for label in present.classes if trained.classes and trained.index(label) < 0]
+        if strangers and name not in data.declared:
             notes.append(f"No training row has the {name} {listing(strangers)}. Their rows will count as wrong.")
-    if not len(data.rows("test")) and data.given_split is None:
+    if not len(data.rows("test")) and data.given_split is None and not np.isnan(data.codes).all():
         hint = "" if data.groups is None else " Is --group a concept?"
         notes.append(f"No test row could be set aside without taking a class out of training.{hint}")
     return notes

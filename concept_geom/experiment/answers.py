@@ -87,8 +87,8 @@ class Answers:
 
     @property
     def answered(self) -> np.ndarray:
-        "Where there is both an answer and a label, (answers, concepts)."
-        return (self.predicted != NO_ANSWER) & (self.levels >= 0)
+        "Where there is both an answer and a label, (answers, concepts). A guess is no label."
+        return (self.predicted != NO_ANSWER) & (self.levels >= 0) & [not side.guessed for side in self.grid.levels]
 
     @property
     def wrong(self) -> np.ndarray:

@@ -21,8 +21,8 @@ from .samples import SAMPLED_NUMBERS, GridSamples
 from ..geometry.decoders import affordable_rows, targets
 from ..geometry.repair.mix import Mix
 from ..geometry.repair.numbers import Regression, best_regression
-from ..geometry.repair.rule import Examples, Fit, RepairRule, blank_rule, refit
-from ..geometry.unseen.classifiers import fit_probe
+from ..geometry.repair.rule import FEW_LABELS, BlankRule, Examples, Fit, RepairRule, blank_rule, refit
+from ..geometry.unseen.classifiers import Rule, fit_probe
 
 # %% ../../nbs/api/experiment/readouts.ipynb #fba2ac58
 def renumbered(levels: np.ndarray, known: list[np.ndarray]) -> np.ndarray:
@@ -36,7 +36,7 @@ def known_levels(levels: np.ndarray) -> list[np.ndarray]:
 
 # %% ../../nbs/api/experiment/readouts.ipynb #06480edc
 def _spread_out(count: int, most: int) -> slice:
-    return slice(None, None, math.ceil(count / most))
+    return slice(None, None, math.ceil(count / most) or 1)
 
 # %% ../../nbs/api/experiment/readouts.ipynb #f476fd5b
 @dataclass(frozen=True, eq=False)
@@ -45,28 +45,33 @@ class TrainingRows:
     positions: np.ndarray  # of the labeled rows, among the grid's
     known: list[np.ndarray]  # each concept's levels that they have
     rows: Examples  # those, and then the pool
-    blank: RepairRule
+    blank: BlankRule
     regressions: Mapping[int, Regression] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, samples: GridSamples, positions: np.ndarray, pool: np.ndarray | None = None) -> "TrainingRows":
-        "`pool` has the features of unlabeled rows."
+    def of(
+        cls, samples: GridSamples, positions: np.ndarray, pool: np.ndarray | None = None, names: Tensor | None = None
+    ) -> "TrainingRows":
+        "`pool` has the features of unlabeled rows, and `names` the vectors of all the grid's levels."
         width = sum(samples.blocks)
-        pool = np.zeros((0, width)) if pool is None else pool
+        pool = np.zeros((0, width), np.float32) if pool is None else pool
         known = known_levels(samples.grid.row_levels[positions])
+        if names is not None:
+            known = [np.arange(len(side)) if side.declared else own for side, own in zip(samples.grid.levels, known)]
+            names = torch.cat([own[:, kept] for own, kept in zip(names.split(samples.grid.sizes, 1), known)], 1)
         levels = torch.from_numpy(renumbered(samples.grid.row_levels[positions], known))
-        some = np.union1d(
-            np.arange(len(positions))[_spread_out(len(positions), SAMPLED_NUMBERS // width)],
-            (levels >= 0).numpy().argmax(0),
-        )
+        levels = torch.cat([levels, levels.new_full((len(pool), len(known)), -1)])
+        some = np.arange(len(positions))[_spread_out(len(positions), SAMPLED_NUMBERS // width)]
+        some = np.union1d(some, (levels >= 0).numpy().argmax(0)) if len(some) else some
+        more = np.arange(len(pool))[_spread_out(len(pool), FEW_LABELS)][: FEW_LABELS * (len(some) < FEW_LABELS)]
+        sample = torch.from_numpy(np.r_[samples.take(positions[some]), pool[more]])
         blank = blank_rule(
-            torch.from_numpy(samples.take(positions[some])), levels[some], list(map(len, known)), samples.blocks
+            sample, levels[np.r_[some, len(positions) + more]], list(map(len, known)), samples.blocks, names
         )
         x = torch.empty(len(positions) + len(pool), width, dtype=blank.vectors.dtype)  # filled in pieces: it is large
         for piece in samples.vectors.in_chunks(np.arange(len(positions))):
             x[piece] = blank.standardized(torch.from_numpy(samples.take(positions[piece])))
         x[len(positions) :] = blank.standardized(torch.from_numpy(pool))
-        levels = torch.cat([levels, levels.new_full((len(pool), len(known)), -1)])
         return cls(samples.grid, positions, known, Examples.of(x, levels), blank)
 
     def unit(self, k: int) -> tuple[float, float]:
@@ -160,7 +165,9 @@ class Trained:
         probes = []
         for k, size in enumerate(self.fit.rule.sizes):
             own = self.training.labeled(k, self.kept, min(SAMPLED_NUMBERS // width, affordable_rows(size, width)))
-            probes.append(fit_probe(rows.x[own, :width].numpy(), rows.levels[own, k].numpy(), size, np.ones(len(own))))
+            x = rows.x[own, :width].numpy()
+            blind = Rule(np.zeros(width), np.zeros((size, width)), np.zeros(size))
+            probes.append(fit_probe(x, rows.levels[own, k].numpy(), size, np.ones(len(own))) if len(own) else blind)
         vectors = np.concatenate([probe.weight for probe in probes]).T
         biases = np.concatenate([probe.bias - probe.weight @ probe.origin for probe in probes])
         return torch.from_numpy(vectors).to(rows.x.dtype), torch.from_numpy(biases).to(rows.x.dtype)

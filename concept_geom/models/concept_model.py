@@ -37,7 +37,7 @@ from .encoders.features import computed_features
 from .export import export_onnx
 from .familiarity import thresholds
 from .scoring import Scored
-from .search import match_table, rows_where
+from .search import match_table, rows_where, word_matches
 from .storage import MODEL_FILES, ModelParts, load_parts, save_parts
 
 # %% ../../nbs/api/models/concept_model.ipynb #36585447
@@ -239,7 +239,7 @@ class ConceptModel(nn.Module):
 
     def search(
         self,
-        queries: Features,
+        queries: Features | str | Sequence[str],  # features; or words, if the encoder reads text
         gallery: Features | ConceptData,
         k: int = 5,
         concepts: str | Sequence[str] | None = None,  # compare only these axes; by default, all and then the rest
@@ -253,6 +253,11 @@ class ConceptModel(nn.Module):
         space = self.space
         rows = as_rows(space, gallery)
         kept = np.arange(len(rows)) if where is None else rows_where(where, labels, len(rows))
+        words = [queries] if isinstance(queries, str) else queries
+        if isinstance(words, list | tuple) and words and all(isinstance(own, str) for own in words):
+            if concepts is not None:
+                raise InputError("Words are compared with the whole image. Leave concepts= out, or filter with where=.")
+            return word_matches(self.parts, words, rows, kept, k)
         names = None if concepts is None else concept_names(space, concepts)
         return match_table(space, as_rows(space, queries), rows, kept, k, names)
 
@@ -269,8 +274,10 @@ class ConceptModel(nn.Module):
         with claim_file(path := Path(path).expanduser(), overwrite), default_float32():
             return export_onnx(self.parts, path, overwrite)
 
-    def extend(self, data: ConceptData, strategy: str = "branch", **settings: Any) -> "ConceptModel":
-        "A new model that has `data`'s concepts, or their new classes, too. This one stays as it is."
+    def extend(
+        self, data: ConceptData | str | Sequence[str], strategy: str = "branch", **settings: Any
+    ) -> "ConceptModel":
+        "A new model that has `data`'s concepts, their new classes, or values named as in `colour=teal`, too."
         from concept_geom.workflows.extend import extend
 
         return extend(self, data, strategy, **settings)

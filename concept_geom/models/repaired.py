@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from ..concepts import Concept
 from ..geometry.decoders import Decoder
 from ..geometry.pooling import OrthogonalPooling
-from ..geometry.repair.new_levels import with_new_levels
+from ..geometry.repair.new_levels import with_named_levels, with_new_levels
 from ..geometry.repair.numbers import ridge
 from ..geometry.repair.rule import Examples, RepairRule
 from ..geometry.repair.sums import RowSums, even_sample, new_columns
@@ -79,16 +79,39 @@ class RepairHead(nn.Module):
         guesses = torch.stack([own.argmax(1) for own in self.rule.marginals(self.rule.energies(rows.x))], 1)
         rows = replace(rows, levels=torch.where(rows.levels < 0, guesses, rows.levels))
         fitted = self.sums.made_up(self.rule) + rows
-        head = RepairHead(self.rule.blocks, sizes, self.rule.families, self.kinds)
-        head.rule = with_new_levels(self.rule, fitted, sizes)
-        head.sums = self.sums.grown(rows, sizes)
+        return self._widened(with_new_levels(self.rule, fitted, sizes), self.sums.grown(rows, sizes)), fitted
+
+    def named(self, sizes: list[int], names: Tensor, weights: Sequence[float]) -> tuple["RepairHead", Examples]:
+        "A head with more classes, from the vectors of all classes' names; and made-up rows of the old ones."
+        rows = self.sums.made_up(self.rule)
+        return self._widened(
+            with_named_levels(self.rule, rows.x, sizes, names, weights), self.sums.widened(sizes)
+        ), rows
+
+    def _widened(self, rule: RepairRule, sums: RowSums) -> "RepairHead":
+        sizes = rule.sizes
+        head = RepairHead(rule.blocks, sizes, rule.families, self.kinds)
+        head.rule = rule
+        head.sums = sums
         head.number_vectors = self.number_vectors
         head.number_bias = self.number_bias
         head.usual = self.usual
         new_answers = new_columns(self._answer_counts, head._answer_counts)
         head.explained[~new_answers] = self.explained
         head.explained[new_answers] = head.sums.means[new_columns(self.rule.sizes, sizes)]
-        return head, fitted
+        return head
+
+    def output(self, features: Tensor) -> Tensor:
+        "The encoder's output, back from the head's features."
+        width = self.rule.blocks[0]
+        kinds = [kind for kind in self.kinds if kind != "nuisance"]
+        widths = [count + (kind == "categorical") for count, kind in zip(self._answer_counts, kinds)]
+        *coefficients, rest = features.split([*widths, width], 1)
+        answers = [z[:, :-1].softmax(1) if kind == "categorical" else z for z, kind in zip(coefficients, kinds)]
+        explained, scale, mean = (
+            own[..., :width].to(features) for own in (self.explained, self.rule.scale, self.rule.mean)
+        )
+        return (rest + torch.cat(answers, 1) @ explained) * scale + mean
 
     @property
     def _answer_counts(self) -> list[int]:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..concepts import ConceptSpec
 from ..data.dataset import ConceptData
 from ..errors import InputError, Problems, listing, unknown
 from ..geometry.metrics import errors
@@ -29,14 +30,13 @@ from ..training.continual import finetuning_learner
 from ..training.learner import ConceptLearner
 from ..training.plan import Plan, make_plan, method_of
 from .fit import Job, with_earlier_split
+from .names.adding import add_names
 from .repair.new_classes import add_classes, asks_for_classes, warn_of_unused
 
 # %% ../../nbs/api/workflows/extend.ipynb #56e15970
 def extend_job(
     model: ConceptModel, data: ConceptData, strategy: str, settings: Settings, cbs: Sequence[Any] = ()
 ) -> Job:
-    if not isinstance(data, ConceptData):
-        raise InputError(f"extend takes what cg.read returns, not a {type(data).__name__}. Call cg.read first.")
     _problems(model, data, strategy, settings).refuse()
     data = data.matching(model.preprocessing)
     old = model.parts.branches[-1 if strategy == "finetune" else 0]
@@ -90,7 +90,7 @@ def _joined_with(old: ConceptModel, plan: Plan, strategy: str, new: ModelParts) 
         *before.record.get("earlier", []),
         {"settings": before.settings, "history": before.record.get("history")},
     ]
-    record = {key: before.record[key] for key in ("cells", "nuisances") if key in before.record} | new.record
+    record = {key: before.record[key] for key in ("cells", "nuisances", "naming") if key in before.record} | new.record
     for key in ("invariances", "scored_dims", "familiar"):
         if by_concept := before.record.get(key, {}) | new.record.get(key, {}):
             record[key] = by_concept
@@ -120,11 +120,25 @@ def _movement(old: ConceptModel, new: ConceptModel, data: ConceptData) -> dict[s
 
 # %% ../../nbs/api/workflows/extend.ipynb #41ded63b
 def extend(
-    model: ConceptModel, data: ConceptData, strategy: str = "branch", cbs: Sequence[Any] = (), **options: Any
+    model: ConceptModel,
+    data: ConceptData | str | Sequence[str],
+    strategy: str = "branch",
+    cbs: Sequence[Any] = (),
+    **options: Any,
 ) -> ConceptModel:
     "A new model that has `data`'s concepts too; or, if it has them all, their new classes."
+    listed = [data] if isinstance(data, str) else data if isinstance(data, list | tuple) else []
+    by_name = bool(listed) and all(isinstance(text, str) and ConceptSpec.parse(text).values for text in listed)
+    describe = options.pop("describe", None) if by_name else None
     settings = Settings.of(options.pop("settings", None), **options)
-    if isinstance(data, ConceptData) and asks_for_classes(model, data.concepts):
+    if by_name:
+        warn_of_unused(settings, strategy, cbs)
+        return add_names(model, listed, describe)
+    if not isinstance(data, ConceptData):
+        raise InputError(
+            f"extend takes what cg.read returns, or names as in 'colour=teal', not a {type(data).__name__}. Call cg.read first."
+        )
+    if asks_for_classes(model, data.concepts):
         warn_of_unused(settings, strategy, cbs)
         with default_float32():
             return add_classes(model, data)

@@ -50,8 +50,8 @@ def name_vectors(cells: np.ndarray, texts: np.ndarray, sizes: Sequence[int]) -> 
 # %% ../../../nbs/api/geometry/repair/names.ipynb #6d4f6100
 _FACTORS = torch.linspace(0, 1.5, 61)
 _DOUBT = 2.0  # the log-likelihood that it takes to move the factor from 1 to 0
-_LUCK = 0.25  # a factor that shuffled names reach by chance, since the labeled cells are few
-_GOOD = 0.6  # and that of names which are as good as names get
+_LUCK = 0.35  # a factor that shuffled names reach by chance, since the labeled cells are few
+_GOOD = 0.8  # and that of names which are as good as names get
 _JUDGES = 2000  # labels
 
 
@@ -66,12 +66,9 @@ def name_weight(energies: Tensor, levels: Tensor) -> float:
     return ((factor - _LUCK) / (_GOOD - _LUCK)).clamp(0, 1).item()
 
 # %% ../../../nbs/api/geometry/repair/names.ipynb #251dac77
-_MODESTY = 0.8  # a level that was never seen should lose a tie
-
-
 def stretch(learned: Tensor, named: Tensor, weight: float) -> float:
     "The factor on a name, from the energies (n, levels) that the levels with rows have after the fit, and by their names."
     if learned.shape[1] < 2 or len(learned) < 2:
         return 1.0
     after, before = ((own - own.mean(0) - own.mean(1, keepdim=True) + own.mean()).norm() for own in (learned, named))
-    return max(1.0, _MODESTY * weight * (after / before.clamp(min=1e-12)).item())
+    return max(1.0, weight * (after / before.clamp(min=1e-12)).item())

@@ -20,10 +20,15 @@ from ...data.dataset import ConceptData
 from ...data.grid import Grid
 from ...data.inputs.pixels import on_host
 from ...data.reading import read_labeled
-from ...data.sources import ReadOptions
-from ...errors import InputError, unknown
-from ...models.devices import default_float32
+from ...data.sources import ReadOptions, describe_faults, refuse_faults
+from ...errors import InputError, listing, unknown
+from ...models.devices import default_float32, pick_device
+from ...models.encoders.depths import at_depths
+from ...models.encoders.encoder import READS_TEXT, make_encoder
+from ...models.encoders.features import cached_features
+from ...models.encoders.texts import text_half
 from ...models.repaired import RepairHead
+from ...progress import say
 from ...settings import Settings
 from .changes import on_shared_rows
 from .conclusion import Evidence, conclude
@@ -35,6 +40,8 @@ from .predictions.grading import Graded, graded_rows
 from .predictions.own_answers import own_answers
 from .predictions.reading import Predictions, read_predictions
 from .result import Audit
+from ..names.guessing import unlabeled_concepts, with_guesses
+from ..outputs import is_run
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #b8b05e59
 @dataclass(frozen=True)
@@ -152,9 +159,38 @@ def _training_rows(question: Question, models: dict[str, Graded], of_features: b
     return training if of_features and training.any() else None
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #f3713579
+def _guessing(data: ConceptData, request: Request, origin: Origin) -> ConceptData:
+    "With values for the concepts that nobody labeled, by the first of the user's encoders that reads text."
+    if not (unlabeled := unlabeled_concepts(data)):
+        return data
+    if len(unlabeled) == len(data.concepts) or label_key(request.target) in map(label_key, unlabeled):
+        raise InputError(
+            f"Nobody labeled {listing(unlabeled)}, so there is nothing to grade. `concept-geom label` makes labels."
+        )
+    rows = np.flatnonzero((data.split != "unused") & ~np.isnan(data.codes).all(1))
+    images = origin.images(data, rows)
+    if images is None or images.kind != "images":
+        raise InputError(
+            f"{listing(unlabeled)} has no labels, and guessing it takes the images. Give the table their paths."
+        )
+    refuse_faults(describe_faults(images), len(rows))
+    named = [
+        own for own in encoder_names(request.encoder).values() if isinstance(own, str | os.PathLike) and not is_run(own)
+    ]
+    for choice, size in [*((own, request.size) for own in named), (READS_TEXT, None)]:
+        encoder = make_encoder(choice, images, size, frozen=True, precision=request.precision or "auto")
+        if text := text_half(encoder.recipe):
+            break
+    assert text
+    say(f"Guessing {listing(unlabeled)} from the names, with {encoder.recipe['name']}")
+    deep = at_depths(encoder).to(pick_device(request.device))
+    return with_guesses(data, rows, cached_features(deep, deep.preprocessing, images), deep.blocks[0], text)
+
+# %% ../../../nbs/api/workflows/audit/auditing.ipynb #52ddaf22
 @default_float32()
 def run_audit(data: ConceptData, request: Request, origin: Origin) -> Audit:
     "Audit data that has been read."
+    data = _guessing(data, request, origin)
     grid = Grid.of(data)
     encoders = _encoders(request, data)
     target = _target(request.target, grid)

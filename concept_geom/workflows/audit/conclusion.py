@@ -25,6 +25,7 @@ from .features.verdict import verdict
 from .origin import Origin, repair_call
 from .predictions.grading import UNKNOWN_TRAINING, Graded, describe_grade, grades
 from .result import Audit
+from ..names.guessing import guess_note
 
 # %% ../../../nbs/api/workflows/audit/conclusion.ipynb #3baad5e4
 @dataclass(frozen=True)
@@ -148,6 +149,7 @@ def _data_notes(question: Question) -> list[str]:
     data = question.data
     grid = question.whole
     notes = [f"{s.name!r} was cut into {len(s)} bins, each named by its median." for s in grid.levels if s.edges]
+    notes += [guess_note(grid.guessed)] if grid.guessed else []
     if left_out := len(data) - len(grid.rows):
         notes.append(f"Left out {left_out:,} rows that lack a label or are marked unused.")
     if data.skipped:
@@ -172,6 +174,7 @@ def conclude(found: Evidence) -> Audit:
         "command": command,
         "notes": list(dict.fromkeys([*(parts[best].keys["notes"] if parts else []), *notes, *_data_notes(question)])),
         "dependence": found.dependence,
+        "guessed": question.whole.guessed,
     }
     if len(parts) != 1:
         summary["coverage"] = _coverage(found)

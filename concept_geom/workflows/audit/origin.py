@@ -116,6 +116,8 @@ def _python_call(origin: Origin, data: ConceptData, choices: dict[str, Any]) -> 
 def _spelled(data: ConceptData, name: str) -> str:
     "A concept as `-c` takes it."
     concept, codes = data.concepts[name], data.column(name)
+    if name in data.declared:
+        return concept.declaration
     if concept.categorical:
         numbered = all(type(label) in (int, float) for label in concept.classes)
         return concept.spec if numbered else name

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ...concepts import Label
+from ...data.cells import Levels
 from ...data.dataset import ConceptData
 from ...experiment.answers import Answers
 
@@ -18,6 +19,10 @@ def _named(labels: list[Label], levels: np.ndarray) -> np.ndarray:
     return np.array([*labels, None], object)[levels]
 
 # %% ../../../nbs/api/workflows/audit/tables.ipynb #8e725de8
+def _title(side: Levels) -> str:
+    return f"{side.name}_guessed" if side.guessed else side.name
+
+# %% ../../../nbs/api/workflows/audit/tables.ipynb #f0c097e5
 def _seen(answers: Answers) -> np.ndarray:
     return np.full(len(answers.grid.cells), None) if answers.seen_by_fold is None else answers.seen_cells
 
@@ -31,7 +36,7 @@ def cell_table(answers: Answers, training: np.ndarray | None) -> pd.DataFrame:
         asked, wrong = (np.bincount(places, counts, len(grid.cells)) for counts in (asked, wrong))
         return (asked - wrong) / np.where(asked, asked, np.nan)
 
-    labels = {side.name: _named(list(side.values), own) for side, own in zip(grid.levels, grid.cells.T)}
+    labels = {_title(side): _named(list(side.values), own) for side, own in zip(grid.levels, grid.cells.T)}
     scores = {
         "cell_seen": _seen(answers),
         "cell_rows": grid.count(answers.positions),
@@ -49,7 +54,9 @@ def mistake_table(answers: Answers, data: ConceptData) -> pd.DataFrame:
     rows, names = grid.rows[answers.positions[wrong]], data.inputs.names
     columns: list[tuple[str, object]] = [(data.name_column, [names[row] for row in rows])] if names else []
     columns.append(("row", rows if data.numbers is None else data.numbers[rows]))
-    columns += [(name, _named(answers.labels(k), answers.levels[wrong, k])) for k, name in enumerate(grid.names)]
+    columns += [
+        (_title(side), _named(answers.labels(k), answers.levels[wrong, k])) for k, side in enumerate(grid.levels)
+    ]
     for k in answers.concepts:
         columns.append((f"{grid.names[k]}_predicted", _named(answers.labels(k), answers.predicted[wrong, k])))
         if k in answers.reply.confidence:

@@ -7,7 +7,7 @@ __all__ = ['head_readout', 'Finished', 'finished']
 
 # %% ../../../nbs/api/workflows/repair/head.ipynb #16aed5ff
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from ...experiment.answers import Answers, Readout, Reply
 from ...experiment.readouts import Trained, renumbered
 from ...geometry.decoders import Decoder, calibrated
 from ...geometry.pooling import OrthogonalPooling
+from ...geometry.repair.acceptance import Tally
 from ...geometry.repair.mix import Mix
 from ...models.familiarity import held_out_tally, usual_familiarity
 from ...models.repaired import RepairHead, centered_pool, plain_decoder
@@ -63,17 +64,20 @@ def finished(
     training = trained.training
     grid = training.grid
     head = _head(trained, mix, shown)
-    pieces = [
-        head.read(x)[0] for x in training.rows.x[: len(training.positions)].split(2**22 // training.rows.x.shape[1] + 1)
-    ]
+    named = any(training.blank.name_weights)  # then the labels may be few, and the guesses stand in
+    count = len(training.rows.x) if named else len(training.positions)
+    pieces = [head.read(x)[0] for x in training.rows.x[:count].split(2**22 // training.rows.x.shape[1] + 1)]
     z, decoders, familiar, tallies = {}, {}, {}, {}
     for k, own in zip(shown, map(torch.cat, zip(*pieces))):
         name = grid.names[k]
-        codes = grid.codes[training.positions, k]
-        labeled = torch.from_numpy(~np.isnan(codes))
-        z[name] = own[labeled]
-        classes = training.rows.levels[: len(codes), k][labeled]
-        decoders[name] = plain_decoder(grid.levels[k].concept.narrowed(codes), z[name], classes, training.unit(k))
+        side = grid.levels[k]
+        concept = side.concept.narrowed(grid.codes[training.positions, k])
+        if concept.categorical:
+            concept = replace(concept, classes=tuple(side.values[level] for level in training.known[k]))
+            tallies[name] = asdict(Tally.of(np.zeros(0), np.zeros(0), np.zeros(0, bool)))
+        used = training.rows.given[:count, k] | (named and concept.categorical)
+        z[name] = own[used]
+        decoders[name] = plain_decoder(concept, z[name], trained.levels[:count, k][used], training.unit(k))
         if held_out and k in held_out.reply.probabilities:
             answers = held_out[held_out.answered[:, k]]
             logs = np.log(answers.reply.probabilities[k][:, training.known[k]])

@@ -54,7 +54,7 @@ def _pieces(trials: Trials, fits: list[Trained], wanted: np.ndarray) -> Iterator
             probabilities = rule.probabilities(samples.take(positions))
             for k in trials.classes:
                 levels = grid.row_levels[positions, k]
-                if (able := np.isin(levels, met[k])).any():
+                if not grid.levels[k].guessed and (able := np.isin(levels, met[k])).any():
                     labels = trials.training.known[k].searchsorted(levels[able])
                     yield _Piece(k, positions[able], probabilities[k][able], labels)
 
@@ -85,8 +85,8 @@ class Suspects:
 def suspects(trials: Trials, data: ConceptData) -> Suspects:
     "Of the predicted concepts that have classes."
     grid = trials.samples.grid
-    fits = list(_fits(trials)) if trials.classes else []
-    noise = _noise(trials, fits)
+    fits = list(_fits(trials)) if trials.classes and len(trials.training.positions) else []
+    noise = _noise(trials, fits) if fits else {}
     totals = {k: np.zeros(3) for k in noise}
     listed: list[tuple] = []
     for piece in _pieces(trials, fits, np.ones(len(grid.rows), bool)):

@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from torch import Tensor
 
 from ...data.cells import cell_numbers
 from ...errors import InputError, unknown
@@ -38,6 +39,8 @@ def most_rows(samples: GridSamples, pool: bool = False) -> int:
 
 # %% ../../../nbs/api/workflows/repair/trials.ipynb #db432a0d
 def _fitted_rows(samples: GridSamples, labeled: np.ndarray) -> np.ndarray:
+    if not labeled.any():
+        return np.flatnonzero(labeled)
     most = most_rows(samples)
     firsts = [
         np.flatnonzero(labeled)[np.unique(own, return_index=True)[1]] for own in samples.grid.row_levels[labeled].T
@@ -49,7 +52,9 @@ _ENOUGH_ROWS = 2000  # to know an accuracy within about a point
 _MOST_ASKED = 5000
 
 
-def _enough(samples: GridSamples, folds: list[Fold]) -> list[Fold]:
+def _enough(samples: GridSamples, folds: list[Fold], fair: np.ndarray | None) -> list[Fold]:
+    if fair is not None:
+        folds = [replace(fold, asked=fold.asked[fair[fold.asked]]) for fold in folds if fair[fold.asked].any()]
     needed = 1 + np.cumsum([len(fold.asked) for fold in folds]).searchsorted(_ENOUGH_ROWS)
     rows = np.arange(len(samples.grid.rows))
     return [replace(fold, asked=samples.to_score(np.isin(rows, fold.asked), _MOST_ASKED)) for fold in folds[:needed]]
@@ -62,21 +67,26 @@ class Trials:
         labeled: np.ndarray,  # a mask of the grid's rows to learn from
         pool: np.ndarray | None = None,  # the features of unlabeled rows
         target: int | None = None,  # the one concept to predict
+        names: Tensor | None = None,  # the vectors of the levels' names
+        fair: np.ndarray | None = None,  # a mask of the rows that stand for new images; by default, all
     ) -> None:
         grid = samples.grid
         check_limit("levels in a repair", sum(grid.sizes), "The data", "Merge rare classes.")
         self.samples = samples
         self.shown = [k for k in range(len(grid.sizes)) if target in (None, k)]
         self.classes = [k for k in self.shown if grid.levels[k].concept.categorical]
-        training = TrainingRows.of(samples, _fitted_rows(samples, labeled), pool)
+        training = TrainingRows.of(samples, _fitted_rows(samples, labeled), pool, names)
         self.training = training = training.regressing(k for k in self.shown if k not in self.classes)
         self.final = Trained.of(training)
 
         fitted = np.isin(np.arange(len(grid.rows)), training.positions)
         self.seen = grid.count(labeled) > 0
         self.complete = int((self.seen & grid.whole).sum()) == math.prod(map(len, training.known))
-        self.of_rows = _enough(samples, row_folds(grid, fitted, samples.seed))
-        self.of_cells = [] if self.complete else _enough(samples, cell_folds(grid, fitted, samples.seed))
+        graded = fitted.any() and not all(grid.levels[k].guessed for k in self.shown)
+        self.of_rows = _enough(samples, row_folds(grid, fitted, samples.seed), fair) if graded else []
+        self.of_cells = (
+            _enough(samples, cell_folds(grid, fitted, samples.seed), fair) if graded and not self.complete else []
+        )
         self.trained = cache(lambda fold: Trained.of(training, fold.fitted))
 
     def answers(
@@ -88,6 +98,14 @@ class Trials:
         "For each asked row and each predicted concept with classes: 1 if it is right, 0 if wrong, NaN without a label."
         answers = self.answers(lambda trained: {"": trained.readout(mix)}, folds)[""]
         return np.where(answers.answered, ~answers.wrong, np.nan)[:, self.classes]
+
+    @property
+    def beyond_the_probe(self) -> bool:
+        "Whether some level is known by its name alone."
+        rows = self.training.rows
+        shown = (len(own[given].unique()) for own, given in zip(rows.levels.T, rows.given.T))
+        weights = self.training.blank.name_weights
+        return any(weight and count < len(own) for count, own, weight in zip(shown, self.training.known, weights))
 
     def fit_folds(self) -> None:
         for fold in track(self.of_rows + self.of_cells, "Cross-validating"):
@@ -163,11 +181,13 @@ def mix_name(asked: str | None, has_target: bool) -> str:
 def choose_mix(trials: Trials, name: str) -> Mix:
     if name == "even" or not trials.classes:
         return EVEN
-    if name == "auto" and len(trials.samples.grid.sizes) == 1:
+    named = any(trials.training.blank.name_weights)
+    if name == "auto" and len(trials.samples.grid.sizes) == 1 and not named:
         return PROBE
-    if not trials.of_rows:
-        return Mix("labels", _RARELY if name == "labels" else 4)
-    if name == "auto" and (~trials.training.rows.given.all(1)).sum() >= POOL_DOUBT:
+    by_pool = name == "auto" and (~trials.training.rows.given.all(1)).sum() >= POOL_DOUBT
+    if not trials.of_rows or trials.beyond_the_probe:
+        return Mix("pool", 1) if by_pool else Mix("labels", _RARELY if name == "labels" and not named else 4)
+    if by_pool:
         return _following_the_pool(trials)
     if name == "auto" and not trials.complete:
         return _level_with_the_probe(trials)

@@ -111,7 +111,7 @@ class Question:
         return _cells_for(self._tables[1], grid, self.whole.names)
 
     def graded(self, grid: Grid) -> list[str]:
-        return [name for name in grid.names if self.target in (None, name)]
+        return [name for name in grid.names if self.target in (None, name) and name not in grid.guessed]
 
     def roles(self, grid: Grid, pair: tuple[int, ...] = (0, 1)) -> Roles:
         per_value = self.per_value

@@ -29,7 +29,7 @@ def _leaves(path: list[str], found: Evaluation | Reason, names: list[str]) -> It
     yield [*path, "mean"], Measure(found.mean.value, found.mean.interval, control)
     for name in names:
         own = found.concepts.get(name)
-        unread = "the model doesn't read this concept"
+        unread = "the model doesn't read this concept, or nobody labeled it"
         yield [*path, "concepts", name], Measure(own.plain.value, own.plain.interval, own.control) if own else unread
         yield (
             [*path, "balanced", name],

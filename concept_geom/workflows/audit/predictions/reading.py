@@ -173,7 +173,7 @@ def read_predictions(
 ) -> Predictions:
     "A model's answers."
     table = predictions_table(given)
-    sides = [side for side in grid.levels if target in (None, side.name)]
+    sides = [side for side in grid.levels if target in (None, side.name) and not side.guessed]
     keys = {name: name for name in given} if isinstance(given, Mapping) and set(given) <= set(grid.names) else {}
     said = keys | _by_concept(columns or {}, grid)
     claims = _claims(table, grid, sides, said, _class_lists(classes, grid, sides))
