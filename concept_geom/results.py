@@ -74,7 +74,7 @@ def _split_table(data: ConceptData) -> pd.DataFrame:
 # %% ../nbs/api/results.ipynb #01b8e088
 def write_run(
     model: ConceptModel,
-    data: ConceptData,
+    data: ConceptData | None,  # None for a model that was changed without any rows
     out: Path,
     always_score: bool = False,
     origin: Origin | None = None,  # for a repair's page: where its photographs are,
@@ -84,19 +84,20 @@ def write_run(
 ) -> dict[str, Any]:
     "Write the folder, and return the content of its `metrics.json`."
     record = model.parts.record
-    scored = model.scored(data) if always_score or len(data.rows("test")) else None
+    scored = model.scored(data) if data and (always_score or len(data.rows("test"))) else None
     metrics = model.metrics_of(scored) if scored else {"schema_version": 1, "notes": record.get("notes", [])}
     metrics |= {key: record[key] for key in ("repair", "added", "added_scores") if key in record}
-    metrics |= {"skipped": data.skipped} if data.skipped else {}
+    metrics |= {"skipped": data.skipped} if data and data.skipped else {}
     with whole_result(out, (*RUN_FILES, *_LISTS)) as staged:
         model.save(staged)
         if len(model.history):
             write_table(model.history, staged / "history.csv")
-        write_table(_split_table(data), staged / "split.csv")
+        if data:
+            write_table(_split_table(data), staged / "split.csv")
         write_json(staged / "metrics.json", metrics)
         if to_label is not None:
             write_bytes(staged / TO_LABEL, spreadsheet_bytes(to_label))
-        if model.evidence:
+        if data and model.evidence:
             verdict = repair_verdict(model.evidence, metrics["repair"], steps)
             lists = repair_lists(model, data, verdict)
             for name, table in lists.items():

@@ -19,9 +19,10 @@ from ..data.grid import Grid
 from .answers import Readout, Reply
 from .samples import SAMPLED_NUMBERS, GridSamples
 from ..geometry.decoders import affordable_rows, targets
+from ..geometry.repair.depths import MOST_ROWS
 from ..geometry.repair.mix import Mix
 from ..geometry.repair.numbers import Regression, best_regression
-from ..geometry.repair.rule import FEW_LABELS, BlankRule, Examples, Fit, RepairRule, blank_rule, refit
+from ..geometry.repair.rule import BlankRule, Examples, Fit, RepairRule, blank_rule, refit
 from ..geometry.unseen.classifiers import Rule, fit_probe
 
 # %% ../../nbs/api/experiment/readouts.ipynb #fba2ac58
@@ -63,7 +64,7 @@ class TrainingRows:
         levels = torch.cat([levels, levels.new_full((len(pool), len(known)), -1)])
         some = np.arange(len(positions))[_spread_out(len(positions), SAMPLED_NUMBERS // width)]
         some = np.union1d(some, (levels >= 0).numpy().argmax(0)) if len(some) else some
-        more = np.arange(len(pool))[_spread_out(len(pool), FEW_LABELS)][: FEW_LABELS * (len(some) < FEW_LABELS)]
+        more = np.arange(len(pool))[_spread_out(len(pool), MOST_ROWS)][: 0 if names is None else None]
         sample = torch.from_numpy(np.r_[samples.take(positions[some]), pool[more]])
         blank = blank_rule(
             sample, levels[np.r_[some, len(positions) + more]], list(map(len, known)), samples.blocks, names

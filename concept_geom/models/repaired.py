@@ -84,9 +84,7 @@ class RepairHead(nn.Module):
     def named(self, sizes: list[int], names: Tensor, weights: Sequence[float]) -> tuple["RepairHead", Examples]:
         "A head with more classes, from the vectors of all classes' names; and made-up rows of the old ones."
         rows = self.sums.made_up(self.rule)
-        return self._widened(
-            with_named_levels(self.rule, rows.x, sizes, names, weights), self.sums.widened(sizes)
-        ), rows
+        return self._widened(with_named_levels(self.rule, rows, sizes, names, weights), self.sums.widened(sizes)), rows
 
     def _widened(self, rule: RepairRule, sums: RowSums) -> "RepairHead":
         sizes = rule.sizes

@@ -106,13 +106,13 @@ def with_new_levels(rule: RepairRule, rows: Examples, sizes: Sequence[int]) -> R
 
 # %% ../../../nbs/api/geometry/repair/new_levels.ipynb #0a61eb83
 def with_named_levels(
-    rule: RepairRule, x: Tensor, sizes: Sequence[int], names: Tensor, weights: Sequence[float]
+    rule: RepairRule, rows: Examples, sizes: Sequence[int], names: Tensor, weights: Sequence[float]
 ) -> RepairRule:
     "A rule of these `sizes`. `names` has the vectors of all its levels, for the first block before it is standardized."
     wider = _wider(rule, sizes)
     standardized = torch.zeros_like(wider.vectors)
     scale, mean = (own[: len(names)] for own in (rule.scale, rule.mean))
-    standardized[: len(names)] = names * scale[:, None] / (x[:, : len(names)] * scale + mean).norm(dim=1).mean()
+    standardized[: len(names)] = names * scale[:, None] / (rows.x[:, : len(names)] * scale + mean).norm(dim=1).mean()
     done = list(rule.sizes)
     for family, table in zip(rule.families, wider.log_tables):
         for place, concept in enumerate(family):
@@ -120,6 +120,9 @@ def with_named_levels(
             new = torch.arange(sizes[concept]) >= rule.sizes[concept]
             own = standardized.split(list(sizes), 1)[concept]
             own = PRIOR * weights[concept] * (own - own[:, ~new].mean(1, keepdim=True))
-            filled = table[tuple(slice(done[other]) for other in family)].movedim(place, 0)
-            settle_absent(wider.vectors.split(list(sizes), 1)[concept], filled, new, x, own, weights[concept])
+            filled = table[tuple(slice(done[other]) for other in family)]
+            vectors = wider.vectors.split(list(sizes), 1)[concept]
+            settle_absent(
+                vectors, filled, place, new, replace(rows, levels=rows.levels[:, family]), own, weights[concept]
+            )
     return wider

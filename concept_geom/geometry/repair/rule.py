@@ -17,10 +17,10 @@ import torch
 from torch import Tensor, nn
 
 from .crm import cell_mass, fit_crm
-from .depths import depth_shares
+from .depths import MOST_ROWS, depth_shares
 from .joint import Joint, concept_families
 from .mix import EVEN, Mix, expected_cells
-from .names import name_weight, stretch
+from .names import name_weight, stretch, surest_if_faint
 from .pool import guess_labels
 
 # %% ../../../nbs/api/geometry/repair/rule.ipynb #34c38e73
@@ -106,6 +106,14 @@ class BlankRule(RepairRule):
         by_level = torch.tensor(self.name_weights).repeat_interleave(torch.tensor(self.sizes))
         self.vectors[: len(names)] = PRIOR * by_level * names * self.scale[: len(names), None]
 
+    def seeded(self, x: Tensor, levels: Tensor) -> Tensor:
+        "With some levels for each concept that has faint names and no label."
+        levels = levels.clone()
+        for own, energies, weight in zip(levels.T, self.energies(x), self.name_weights):
+            if weight and (own < 0).all() and (surest := surest_if_faint(energies / PRIOR)) is not None:
+                own.copy_(surest)
+        return levels
+
 # %% ../../../nbs/api/geometry/repair/rule.ipynb #96d1fec6
 FEW_LABELS = 200
 
@@ -115,8 +123,8 @@ def blank_rule(
 ) -> BlankRule:
     "A rule with only its scales, its names and its depths' shares set."
     used = (levels >= 0).any(1)
-    if names is not None:
-        used |= (~used).cumsum(0) <= FEW_LABELS - used.sum()
+    if names is not None and used.sum() < FEW_LABELS:
+        used |= (~used).cumsum(0) <= MOST_ROWS - used.sum()
     if not used.all():
         features, levels = features[used], levels[used]
     spreads, mean = torch.std_mean(features, 0, correction=0)
@@ -127,7 +135,9 @@ def blank_rule(
     if names is not None:
         rule.take_names(names, features, levels)
         guesses = torch.stack([own.argmax(1) for own in rule.energies(x)], 1)
-        levels = torch.where((levels < 0) & (torch.tensor(rule.name_weights) > 0.5), guesses, levels)
+        seeded = rule.seeded(x, levels)
+        clear = (torch.tensor(rule.name_weights) > 0.5) & (seeded == levels).all(0)
+        levels = torch.where((levels < 0) & clear, guesses, seeded)
     if len(sizes) == 1 and any(rule.name_weights):  # with no second concept, early layers would learn the background
         rule.shares = torch.eye(len(blocks))[:1]
         return rule
@@ -168,37 +178,47 @@ def _emphasis(rule: RepairRule) -> Tensor:
     "(D, concepts): what makes each block's kernel count by its share."
     return rule.shares.sqrt().repeat_interleave(torch.tensor(rule.blocks), 1).T
 
-# %% ../../../nbs/api/geometry/repair/rule.ipynb #0b4cd1b7
+# %% ../../../nbs/api/geometry/repair/rule.ipynb #747bcfc5
 _FAR = 10.0  # below the median: an entry that only rules a level out
+_MOST_TAKEN = 0.02
 
 
 def settle_absent(
-    vectors: Tensor,  # one concept's, which hold only the name for a level without rows
-    log_table: Tensor,  # with this concept first
+    vectors: Tensor,  # one concept's
+    log_table: Tensor,  # of its family
+    place: int,  # its axis there
     absent: Tensor,  # a mask of its levels
-    x: Tensor,  # some rows
+    rows: Examples,  # of the other levels, with the family's labels
     names: Tensor,
     weight: float,
 ) -> None:
-    "In place."
+    "Fill in the vectors and the entries of levels without rows."
+    table = log_table.movedim(place, 0)
     if not weight:
-        log_table[absent] = -torch.inf
+        table[absent] = -torch.inf
     elif absent.any():
+        x = rows.x
         vectors[:, absent] = names[:, absent] * stretch(x @ vectors[:, ~absent], x @ names[:, ~absent], weight)
-        log_table[absent] = log_table[~absent].clamp(min=log_table[~absent].median() - _FAR).mean(0)
+        table[absent] = table[~absent].clamp(min=table[~absent].median() - _FAR).mean(0)
+        others = [own for axis, own in enumerate(rows.levels.T) if axis != place]
+        logits = (x @ vectors).T + table[:, *others].view(len(table), -1)
+        lead = (logits[absent] - logits[~absent].amax(0)).quantile(1 - _MOST_TAKEN, 1)
+        table[absent] -= lead.clamp(min=0).view(-1, *[1] * len(others))
 
 # %% ../../../nbs/api/geometry/repair/rule.ipynb #65162ecc
-_CENTERING = 0.5
-_ALONE = 1.5  # times the names' own logits, so that they hold their ground against the pool's Gaussian
+_CENTERING = 0.25
 
 
 def _by_names(like: BlankRule, family: list[int]) -> tuple[Tensor, Tensor]:
     "A family's vectors and B*."
-    vectors = [_ALONE / PRIOR * like.vectors.split(like.sizes, 1)[concept] for concept in family]
+    vectors = [like.vectors.split(like.sizes, 1)[concept] / PRIOR for concept in family]
     means = [(1 - _CENTERING) * (like.mean / like.scale) @ own for own in vectors]
     return torch.cat(vectors, 1), -torch.stack(torch.meshgrid(means, indexing="ij")).sum(0)
 
 # %% ../../../nbs/api/geometry/repair/rule.ipynb #1dfabd78
+_ENOUGH_ROWS = 2048
+
+
 def _fitted(like: BlankRule, rows: Examples, families: list[list[int]]) -> "Fit":
     "CRM for each family, on the rows that have all of its labels."
     fit = Fit(RepairRule(like.blocks, like.sizes, families), [], [])
@@ -217,11 +237,12 @@ def _fitted(like: BlankRule, rows: Examples, families: list[list[int]]) -> "Fit"
         how = own.weights, log_table.shape, _emphasis(like)[:, family], like.vectors[:, places]
         fit.rule.vectors[:, places], response = fit_crm(own.x, levels, *how) if len(levels) else _by_names(like, family)
         log_table.copy_(-response)
+        step = len(levels) // _ENOUGH_ROWS + 1
+        some = Examples.of(own.x[::step], levels[::step])
         for place, concept in enumerate(family if len(levels) else ()):
             absent = levels[:, place].bincount(minlength=like.sizes[concept]) == 0
             vectors, names = (rule.vectors.split(like.sizes, 1)[concept] for rule in (fit.rule, like))
-            table = log_table.movedim(place, 0)
-            settle_absent(vectors, table, absent, own.x[:2048], names, like.name_weights[concept])
+            settle_absent(vectors, log_table, place, absent, some, names, like.name_weights[concept])
     return fit
 
 # %% ../../../nbs/api/geometry/repair/rule.ipynb #f37d8c4d
@@ -284,6 +305,8 @@ _GUESS_WEIGHT = 0.5  # of a sure guess, against 1 for a label
 
 def _completed(like: BlankRule, rows: Examples, families: list[list[int]]) -> Examples:
     "The rows with a guess for each missing label, and weighed by how sure those are."
+    if any(like.name_weights):
+        rows = replace(rows, levels=like.seeded(rows.x, rows.levels))
     start = _first_rule(like, rows, families)
     energies = start.energies(rows.x)
     levels, sureness = rows.levels.clone(), torch.ones(rows.levels.shape)

@@ -179,18 +179,22 @@ class RowSums(nn.Module):
         sums.noise.copy_(noise if len(distinct) >= _FEWEST_ROWS else noise.mean())
         return sums
 
-    def grown(self, rows: Examples, sizes: Sequence[int]) -> "RowSums":
-        "With more levels, whose means are what the old means leave of these rows."
+    def widened(self, sizes: Sequence[int]) -> "RowSums":
+        "With more levels, which have no rows."
         sums = RowSums(len(self.noise), sizes, self.families)
         sums.center.copy_(self.center)
         sums.directions.copy_(self.directions)
         sums.noise.copy_(self.noise)
         for counts, before in zip(sums.counts, self.counts):
             counts[tuple(map(slice, before.shape))] = before
-        sums._count(rows)
+        sums.means[~new_columns(self.sizes, sizes)] = self.means
+        return sums
 
+    def grown(self, rows: Examples, sizes: Sequence[int]) -> "RowSums":
+        "With more levels, whose means are what the old means leave of these rows."
+        sums = self.widened(sizes)
+        sums._count(rows)
         new = new_columns(self.sizes, sizes)
-        sums.means[~new] = self.means
         columns = _columns(rows.levels, sizes)
         entries = _in_a_crowd(columns, _uneven_weights(rows.x)[:, None] * new[columns], sum(sizes))
         unexplained = rows.x - _added_up(sums.means, rows.levels, sizes)
