@@ -208,7 +208,7 @@ def _details(report: Audit) -> tuple[dict[str, Rows], dict[str, str], list[str]]
     several = len(report.findings) > 1
     dependence = report.summary["dependence"]
     tables = {"Comparison": comparison_table(report.embeddings, "encoder")} if several else {}
-    plots = {}
+    plots: dict[str, str] = {}
     lines = [*map(describe_dependence, dependence[:1]), *[_GLOSSARY] * bool(report.findings)]
     for place, (name, found) in enumerate(report.findings.items()):
         keys = report.embeddings[name]

@@ -213,7 +213,7 @@ def run_audit(data: ConceptData, request: Request, origin: Origin) -> Audit:
         if embeddings
         else ({}, {})
     )
-    choices = {"size": request.size, "precision": request.precision}
+    choices: dict[str, Any] = {"size": request.size, "precision": request.precision}
     if given and isinstance(last := list(given.values())[-1], str | os.PathLike):  # the repair is compared with it
         choices |= {"predictions": last, "predicted": request.predicted or None, "classes": request.classes}
     known = [] if training is None else pairs
