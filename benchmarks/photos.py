@@ -28,8 +28,8 @@ def parser(description: str) -> argparse.ArgumentParser:
     warnings.simplefilter("ignore", cg.ConceptWarning)
     found = argparse.ArgumentParser(description=description)
     found.add_argument("photos", type=Path)
-    found.add_argument("--encoder", default="hf:facebook/dinov2-small")
-    found.add_argument("--size", type=int, default=168)
+    found.add_argument("--encoder", default="siglip")
+    found.add_argument("--size", type=int)
     found.add_argument("--sets", nargs="+", default=SETS)
     found.add_argument("--tasks", nargs="+", type=int, default=[0, 1, 2])
     return found
@@ -72,14 +72,15 @@ class Task:
 
 
 def tasks(options: argparse.Namespace) -> Iterator[Task]:
+    encoder = None
     for name in options.sets:
         for number in options.tasks:
             rows = pd.read_csv(options.photos / name / f"task-{number}.csv")
             rows["image"] = [str(options.photos.absolute() / name / path) for path in rows.image]
             images = Images(list(rows.image), list(rows.image))
-            encoder = frozen_encoder(images, options.encoder, None, options.size)[0]
+            encoder = encoder or frozen_encoder(images, options.encoder, None, options.size)[0]
             features = cached_features(encoder, encoder.preprocessing, images).take(np.arange(len(rows)))
-            yield Task(name, rows, features, encoder.blocks, {"encoder": options.encoder, "size": options.size})
+            yield Task(name, rows, features, encoder.blocks, {"encoder": encoder})
 
 
 def print_means(results: list[dict], index: str | list[str]) -> None:

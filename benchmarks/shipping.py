@@ -154,12 +154,13 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--part", choices=parts, default="accept")
     arguments.add_argument("--draws", type=int)
+    arguments.add_argument("--first-seed", type=int, default=0)
     options = arguments.parse_args()
     measure, draws = parts[options.part]
     results = [
         {"set": task.name, **row}
         for task in (tasks if measure is rare else whole_sets)(options)
-        for seed in range(options.draws or draws)
+        for seed in range(options.first_seed, options.first_seed + (options.draws or draws))
         for row in measure(task, seed)
     ]
     print_means(results, "case")
