@@ -54,8 +54,8 @@ class Task:
         """The encoder's plain pooled output, which the peers read."""
         return self.features[rows.index, : self.blocks[0]]
 
-    def read(self, rows: pd.DataFrame) -> cg.ConceptData:
-        return cg.read(rows[["image", *self.concepts]].assign(split="train"), self.concepts)
+    def read(self, rows: pd.DataFrame, **options) -> cg.ConceptData:
+        return cg.read(rows[["image", *self.concepts]].assign(split="train"), self.concepts, **options)
 
     def repair(self, rows: pd.DataFrame, **options) -> cg.ConceptModel:
         return cg.repair(self.read(rows), **self.encoder, **options)
@@ -63,6 +63,9 @@ class Task:
     def embed(self, model: cg.ConceptModel, rows: pd.DataFrame):
         """`model.embed`, without running its frozen encoder again."""
         return model.branches[0].head(torch.from_numpy(self.features[rows.index]).to(model.branches[0].pool.mean)).cpu()
+
+    def over_cells(self, predicted, rows: pd.DataFrame) -> float:
+        return self.by_cell(predicted, rows.assign(seen=True))["seen"]
 
     def by_cell(self, predicted, rows: pd.DataFrame) -> pd.Series:
         """Accuracy on unseen and on seen cells: the mean over the two concepts, and then over cells."""

@@ -1,6 +1,7 @@
 """Repair on photographs, beside its peers: python benchmarks/repair.py PHOTOS [--part PART]
 
 peers   unseen and seen cells, by a logistic probe, the projection, CRM, and repair; whether its estimates hold
+names   no labels at all, beside zero-shot; and names that are shuffled or meaningless, beside none
 mixes   a pool and test rows of which 0%, 10% or 50% are in unseen cells
 pools   what a poor pool costs
 skewed  every cell seen, but 95% of each object's rows from one source
@@ -8,6 +9,7 @@ shift   only the first concept is labeled, and the second shifts
 """
 
 import time
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import concept_geom as cg
+from concept_geom.models.encoders.texts import text_half
 
 
 def probe(x: np.ndarray, labels: pd.Series, weights=None):
@@ -78,6 +81,37 @@ def repaired(task: Task, pool: pd.DataFrame | list[str] | None, mix: str = "auto
     }
 
 
+def zero_shot(task: Task, rows: pd.DataFrame) -> np.ndarray:
+    """The cell of the nearest text, such as "red shirts"."""
+    cells = np.array(list(product(*(sorted(task.rows[name].unique()) for name in task.concepts))))
+    texts = text_half(task.encoder["encoder"].recipe)(
+        [f"{second} {first}".replace("_", " ") for first, second in cells]
+    )
+    return cells[(task.output(rows) @ texts.T).argmax(1)]
+
+
+def names(task: Task, _) -> dict[str, dict]:
+    train, pool, test = (task.part(name) for name in ("train", "unlabeled", "test"))
+    declared = [f"{name}={','.join(task.rows[name].unique())}" for name in task.concepts]
+    random = np.random.default_rng(0)
+    values = [(name, train[name].unique()) for name in task.concepts]
+    spelled = {
+        "shuffled names": [
+            (name, own, other) for name, all_ in values for own, other in zip(all_, random.permutation(all_))
+        ],
+        "meaningless names": [(name, own, f"x{random.integers(1000)}") for name, all_ in values for own in all_],
+    }
+    models = {"no labels, the pool": cg.repair(cg.read(pool[["image"]], declared), **task.encoder)}
+    for title, words in spelled.items():
+        describe = pd.DataFrame(words, columns=["concept", "value", "words"])
+        models[title] = cg.repair(task.read(train, describe=describe), **task.encoder, mix="even")
+    answers = {title: model.decode(task.embed(model, test)) for title, model in models.items()}
+    vectors = task.features[train.index]
+    plain = cg.ConceptClassifier(blocks=task.blocks, mix="even", calibrate=False).fit(vectors, train[task.concepts])
+    answers |= {"no names": plain.predict(task.features[test.index]), "zero-shot": zero_shot(task, test)}
+    return {title: {**task.by_cell(own, test), "all": task.over_cells(own, test)} for title, own in answers.items()}
+
+
 def peers(task: Task, _) -> dict[str, dict]:
     train, test = task.part("train"), task.part("test")
     x, labels, new = task.output(train), train[task.concepts], task.output(test)
@@ -86,6 +120,8 @@ def peers(task: Task, _) -> dict[str, dict]:
         "projection": cg.factorize(x, labels).predict(new, "projection"),
         "CRM": crm(x, labels, new),
     }
+    if text_half(task.encoder["encoder"].recipe):
+        answers["zero-shot"] = zero_shot(task, test)
     scores = {name: dict(task.by_cell(answer, test)) for name, answer in answers.items()}
     scores |= {"repair": repaired(task, None), "repair --mix even": repaired(task, None, "even")}
     return scores | {"repair with the pool": repaired(task, task.part("unlabeled"))}
@@ -138,13 +174,17 @@ def skewed(task: Task, _) -> dict[str, dict]:
     rare = rows[~common].groupby(task.concepts).head(1)
     train = pd.concat([rows[common], rare])
     weights = 1 / train.groupby(task.concepts).image.transform("size")
-    model = task.repair(train, target=target)
+    models = {"repair": task.repair(train, target=target)}
+    if text_half(task.encoder["encoder"].recipe):
+        concepts = [target, f"{nuisance}={','.join(rows[nuisance].unique())}"]
+        data = cg.read(train[["image", target]].assign(split="train"), concepts)
+        models["repair, with the second concept only named"] = cg.repair(data, target=target, **task.encoder)
     answers = {
         "plain probe": probe(task.output(train), train[target]).predict(task.output(test)),
         "cell-balanced probe": probe(task.output(train), train[target], weights / weights.mean()).predict(
             task.output(test)
         ),
-        "repair": model.decode(task.embed(model, test))[target].to_numpy(),
+        **{name: model.decode(task.embed(model, test))[target].to_numpy() for name, model in models.items()},
     }
     scores, is_common = {}, test[nuisance] == test[target].map(major)
     for name, answer in answers.items():
@@ -159,7 +199,7 @@ def skewed(task: Task, _) -> dict[str, dict]:
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    parts = {part.__name__: part for part in (peers, mixes, pools, skewed, shift)}
+    parts = {part.__name__: part for part in (peers, names, mixes, pools, skewed, shift)}
     arguments.add_argument("--part", choices=parts, default="peers")
     options, results = arguments.parse_args(), []
     everything = list(tasks(options))

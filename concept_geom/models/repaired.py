@@ -32,6 +32,7 @@ def _familiarity(top: Tensor, usual_top: Tensor, rest_ratio: Tensor) -> Tensor:
 
 # %% ../../nbs/api/models/repaired.ipynb #449c1d58
 _LEAST_PROBABILITY = 1e-9  # beyond this, a log-probability is only noise
+_LIKE_THE_OTHERS = 5  # rows' worth of belief that a class is as familiar as any
 _NUMBER_OUTPUTS = {"continuous": 1, "circular": 2}
 
 
@@ -42,6 +43,7 @@ class RepairHead(nn.Module):
     number_bias: Tensor
     explained: Tensor  # (answers, D): what each class or number adds to the features
     usual: Tensor  # (2, concepts): the training rows' mean top energy, and their mean squared rest
+    typical: Tensor  # (levels,): how far each one's familiarity lies above its concept's mean
 
     def __init__(
         self,
@@ -60,6 +62,7 @@ class RepairHead(nn.Module):
         self.register_buffer("number_bias", torch.zeros(outputs))
         self.register_buffer("explained", torch.zeros(sum(self._answer_counts), sum(blocks)))
         self.register_buffer("usual", torch.ones(2, len(sizes)))
+        self.register_buffer("typical", torch.zeros(sum(sizes)))
 
     @classmethod
     def of(cls, rule: RepairRule, rows: Examples, kinds: list[str], numbers: Sequence[Tensor]) -> "RepairHead":
@@ -71,7 +74,12 @@ class RepairHead(nn.Module):
         sample = rows[even_sample(rows.levels, rule.sizes)]
         answers, tops = head.answers(sample.x)
         head.explained.copy_(ridge(torch.cat(answers, 1), head.sums.centers(sample.levels)))
-        head.usual = torch.stack([tops.mean(0).clamp(min=torch.finfo().eps), head.rest(sample.x, answers)[1].mean(0)])
+        lengths = head.rest(sample.x, answers)[1]
+        head.usual = torch.stack([tops.mean(0).clamp(min=torch.finfo().eps), lengths.mean(0)])
+        familiar = _familiarity(tops, head.usual[0], lengths / head.usual[1])
+        for typical, own, levels in zip(head.typical.split(rule.sizes), familiar.T, sample.levels.T):
+            typical.index_add_(0, levels, own - own.mean())
+            typical /= levels.bincount(minlength=len(typical)) + _LIKE_THE_OTHERS
         return head
 
     def grown(self, rows: Examples, sizes: list[int]) -> tuple["RepairHead", Examples]:
@@ -94,6 +102,7 @@ class RepairHead(nn.Module):
         head.number_vectors = self.number_vectors
         head.number_bias = self.number_bias
         head.usual = self.usual
+        head.typical[~new_columns(self.rule.sizes, sizes)] = self.typical
         new_answers = new_columns(self._answer_counts, head._answer_counts)
         head.explained[~new_answers] = self.explained
         head.explained[new_answers] = head.sums.means[new_columns(self.rule.sizes, sizes)]
@@ -118,6 +127,7 @@ class RepairHead(nn.Module):
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any, **kwargs: Any) -> None:
         if f"{prefix}memory.x" in state_dict:
+            state_dict[f"{prefix}typical"] = torch.zeros_like(self.typical)
             x, *labels = (state_dict.pop(f"{prefix}memory.{key}") for key in ("x", "levels", "weights", "given"))
             sums = RowSums.of(Examples(x.float(), *labels), self.rule.sizes, self.rule.families)
             state_dict.update(sums.state_dict(prefix=f"{prefix}sums."))
@@ -149,7 +159,8 @@ class RepairHead(nn.Module):
         for shown, place in enumerate(places):
             if self.kinds[place] == "categorical":
                 logs = coefficients[shown].clamp(min=_LEAST_PROBABILITY).log()
-                coefficients[shown] = torch.cat([logs - logs.amax(1, keepdim=True), familiar[:, place, None]], 1)
+                own = familiar[:, place] - self.typical.split(self.rule.sizes)[place][logs.argmax(1)]
+                coefficients[shown] = torch.cat([logs - logs.amax(1, keepdim=True), own[:, None]], 1)
         return coefficients, rest[:, : self.rule.blocks[0]]
 
     def forward(self, features: Tensor) -> Tensor:

@@ -14,7 +14,23 @@ from scipy.special import betainc, expit
 
 # %% ../../../nbs/api/geometry/repair/acceptance.ipynb #703a72b9
 LADDER = np.r_[expit(np.arange(80, -11, -1) / 10), 0]  # confidences, from 0.9997 down
-_BELOW_FLOORS = (0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.13, 0.16, 0.2, 0.25, 0.3)  # shares of the held-out rows
+_BELOW_FLOORS = (
+    0.01,
+    0.02,
+    0.03,
+    0.04,
+    0.05,
+    0.06,
+    0.07,
+    0.08,
+    0.1,
+    0.12,
+    0.14,
+    0.17,
+    0.2,
+    0.25,
+    0.3,
+)  # shares of the held-out rows
 
 
 @dataclass(frozen=True)
@@ -52,7 +68,7 @@ def _luck(wrong: np.ndarray, reached: np.ndarray, precision: float) -> np.ndarra
     return betainc(np.maximum(reached - wrong, 1e-12), wrong + 1, precision)
 
 # %% ../../../nbs/api/geometry/repair/acceptance.ipynb #74b9f929
-_MORE_REVIEWS, _MOST_COST = 0.15, 0.04
+_MORE_REVIEWS, _MOST_COST = 0.5, 0.045
 
 
 def _floor(tally: Tally, precision: float) -> int:
