@@ -1,6 +1,6 @@
 """Repair beyond two small concepts: python benchmarks/repair_scale.py PART [PATH]
 
-poses POINTING04   a number: pan, on people × pans that training lacks, beside a ridge probe
+poses POINTING04 [ENCODER]   a number: pan, on people × pans that training lacks, beside a ridge probe; at three tilts
 grids              20 binary concepts, and 500 × 100 levels
 random PHOTOS      random splits of the whole sets, whose classes are skewed, at 500 and at 20,000 labels
 million            the command's peak memory on a million rows of 768 features
@@ -20,14 +20,17 @@ import pandas as pd
 import concept_geom as cg
 
 
-def poses(folder: str) -> None:
+def poses(folder: str, encoder: str = "siglip") -> None:
     table = pd.read_csv(Path(folder) / "labels.csv")
+    table = table[table.tilt.abs() <= 15]
     table["image"] = [str(Path(folder) / path) for path in table.image]
     person, pan = (pd.factorize(table[name], sort=True)[0] for name in ("person", "pan"))
     for per_person in (2, 4):
         seen = (pan - person) % (pan.max() + 1) < per_person
         rows = table[(table.split == "test") | seen]
-        found = cg.repair(cg.read(rows, ["person", "pan:continuous"])).parts.record["repair"]["unseen"]["concepts"]
+        found = cg.repair(cg.read(rows, ["person", "pan:continuous"]), encoder).parts.record["repair"]["unseen"][
+            "concepts"
+        ]
         print(
             f"{per_person} pans a person:",
             {name: (round(own["probe"], 3), round(own["repaired"], 3)) for name, own in found.items()},
@@ -47,7 +50,7 @@ def random_split(photos: str) -> None:
         data = cg.read(
             table.assign(split=np.where(np.arange(len(table)) < count, "train", "test")), ["first", "second"]
         )
-        summary = cg.repair(data, size=56).parts.record["repair"]
+        summary = cg.repair(data, "quick", size=56).parts.record["repair"]
         plain = [own["plain"] for own in summary["all"]["concepts"].values()]
         scores = "; ".join(f"probe {own['probe']:.3f}, repair {own['repaired']:.3f}" for own in plain)
         print(f"{name}, {summary['labeled']:,} fitted, {summary['not_fitted']:,} not: {scores}", flush=True)

@@ -117,9 +117,24 @@ class Trials:
         return self.answers(lambda trained: {"": head_readout(trained, mix, self.shown)}, folds).get("")
 
 # %% ../../../nbs/api/workflows/repair/trials.ipynb #e02700f5
-_STEPS = [(1.5, 0), (2.5, 0), (4, 0), (5, 0.05), (6, 0.1), (6, 0.2), (8, 0.3), (16, 0.4), (64, 0.5), (64, 0.75)]
+_STEPS = [
+    (1.5, 0),
+    (2.5, 0),
+    (4, 0),
+    (5, 0),
+    (6, 0),
+    (8, 0),
+    (6, 0.1),
+    (6, 0.2),
+    (8, 0.3),
+    (16, 0.4),
+    (64, 0.5),
+    (64, 0.75),
+]
 TOWARD_THE_PROBE = [Mix("labels", odds, share) for odds, share in _STEPS]
 _SURE = 2.0  # standard errors
+_LET_PASS = 2.5  # answers, for each concept
+_FEW_ROWS = 400  # of fewer, that would be more than 0.6%
 
 
 def _level_with_the_probe(trials: Trials) -> Mix:
@@ -128,7 +143,9 @@ def _level_with_the_probe(trials: Trials) -> Mix:
     for mix in TOWARD_THE_PROBE:
         gains = np.nan_to_num(trials.right(mix, trials.of_rows) - probe)
         doubt = _SURE * np.sqrt(np.square(gains).sum(0))
-        if (gains.sum(0) / counts).sum() >= -1 / counts.max() and (gains.sum(0) >= -doubt).all():
+        if (gains.sum(0) / counts).mean() >= -_LET_PASS / max(counts.max(), _FEW_ROWS) and (
+            gains.sum(0) >= -doubt
+        ).all():
             return mix
     return PROBE
 
