@@ -31,6 +31,7 @@ website:
       - section: Manual
         contents:
           - docs/label.md
+          - docs/names.md
           - docs/input.md
           - docs/training.md
           - docs/audit.md

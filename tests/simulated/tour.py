@@ -4,7 +4,9 @@ python -m pytest tests/simulated/tour.py
 """
 
 import copy
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import device as simulated
 import numpy as np
@@ -174,6 +176,16 @@ def test_the_commands_of_pretrained_encoders(command, table, pretrained):
     answers = pd.read_csv("answers.csv")
     assert (answers.color == pd.read_csv(table).color).mean() > 0.8 and answers.color_accepted.any()
     assert np.load("features.npy").dtype == np.float32
+
+
+def test_names(gpu, command, table, tmp_path):
+    runpy.run_path(Path(__file__).parents[1] / "two_halves.py")["save_two_halves"](tmp_path / "both")
+    named = ["-c", "color=red,green,blue", "-c", "light=day,night", "--encoder", tmp_path / "both"]
+    command("repair", table, *named, "--out", "run")
+    command("audit", table, *named, "--out", "audit")
+    model = cg.load("run", gpu).extend("light=dusk")
+    assert on(gpu, model) and model.concepts["light"].classes == ("day", "night", "dusk")
+    assert len(model.search("red", model.embed(table.parent), k=3)) == 3
 
 
 def test_labeling(gpu, command, table, pretrained, monkeypatch):

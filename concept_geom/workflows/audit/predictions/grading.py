@@ -110,6 +110,9 @@ def _keys(own: ConceptScores | None) -> dict[str, Any] | None:
     return {"accuracy": own.plain.value, "interval": own.plain.interval, "rows": own.rows} if own else None
 
 # %% ../../../../nbs/api/workflows/audit/predictions/grading.ipynb #7c0f50e6
+_FAR_BELOW = 0.3  # one cell of many is always the worst, so it must be surely and much worse
+
+
 @dataclass(frozen=True)
 class Grade:
     "Of one concept."
@@ -124,6 +127,8 @@ class Grade:
     @property
     def weak(self) -> bool:
         if self.seen and self.unseen and self.unseen.plain.high < self.seen.plain.low:
+            return True
+        if self.worst and self.worst[0].score.high < self.scores.plain.low - _FAR_BELOW:
             return True
         found = self.shortcut
         return bool(found and (found["followed"] or (untestable(found) and self.scores.plain.value < 0.5)))
