@@ -11,7 +11,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -259,7 +259,7 @@ class ConceptModel(nn.Module):
                 raise InputError("Words are compared with the whole image. Leave concepts= out, or filter with where=.")
             return word_matches(self.parts, words, rows, kept, k)
         names = None if concepts is None else concept_names(space, concepts)
-        return match_table(space, as_rows(space, queries), rows, kept, k, names)
+        return match_table(space, as_rows(space, cast(Features, queries)), rows, kept, k, names)
 
     # Keeping, growing and showing it
 

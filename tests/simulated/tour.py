@@ -180,11 +180,11 @@ def test_the_commands_of_pretrained_encoders(command, table, pretrained):
 
 def test_names(gpu, command, table, tmp_path):
     runpy.run_path(Path(__file__).parents[1] / "two_halves.py")["save_two_halves"](tmp_path / "both")
-    named = ["-c", "color=red,green,blue", "-c", "light=day,night", "--encoder", tmp_path / "both"]
+    named = ["-c", "color=red,green,blue", "-c", "light=left,right", "--encoder", tmp_path / "both"]
     command("repair", table, *named, "--out", "run")
     command("audit", table, *named, "--out", "audit")
-    model = cg.load("run", gpu).extend("light=dusk")
-    assert on(gpu, model) and model.concepts["light"].classes == ("day", "night", "dusk")
+    model = cg.load("run", gpu).extend("light=circle")
+    assert on(gpu, model) and model.concepts["light"].classes == ("left", "right", "circle")
     assert len(model.search("red", model.embed(table.parent), k=3)) == 3
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from ...data.dataset import ConceptData
 from ...data.grid import Grid
 from ...data.inputs.vectors import Vectors
-from ...errors import listing
+from ...errors import InputError, listing
 from ...geometry.repair.rule import completed_levels
 from .reading import grid_names
 
@@ -50,4 +50,10 @@ def with_guesses(
         levels = completed_levels(features, known[piece], grid.sizes, names)
         for name in guessed:
             codes[rows[piece], list(data.concepts).index(name)] = levels[:, grid.names.index(name)]
-    return replace(data, codes=codes, guessed=guessed)
+    data = replace(data, codes=codes, guessed=guessed)
+    for name in guessed:
+        if len(found := data.concepts[name].narrowed(data.column(name)).classes) < 2:
+            raise InputError(
+                f"By the names, every image has the {name} {found[0]!r}. Try other words, or leave {name!r} out."
+            )
+    return data

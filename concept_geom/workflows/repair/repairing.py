@@ -278,10 +278,8 @@ def repaired(data: ConceptData, request: Request, origin: Origin) -> tuple[Conce
     record["tallies"] = parts.tallies
     record |= {"cells": cells} if cells else {}
     if text:
-        record["naming"] = _naming_record(text, data, trials)
-        keys["names"] = {
-            side.name: record["naming"]["weights"][side.name] for side in grid.levels if side.concept.categorical
-        }
+        record["naming"] = naming = _naming_record(text, data, trials)
+        keys["names"] = {side.name: naming["weights"][side.name] for side in grid.levels if side.concept.categorical}
 
     # In a split that we drew, the unused rows belong to training's groups, and mustn't pass for test rows later.
     spent = data.spent if data.given_split is None else data.inputs.fingerprints[data.split == "train"]
