@@ -62,7 +62,7 @@ def test_a_target_is_graded_alone_with_or_without_features(table):
     features = pd.get_dummies(labels[["object", "domain"]]).to_numpy(float)
     report = cg.audit(features, labels, predictions=both, target="object", seen_per_value=2)
     assert list(report["predictions"]) == list(report["grades"]) == ["object"]
-    assert report["command"].endswith("embeddings=features), target='object')")
+    assert report["command"].endswith("embeddings=features), target='object', seen_per_value=2)")
 
 
 def test_tiny_cells_do_not_top_the_list_by_luck():

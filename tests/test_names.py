@@ -91,6 +91,19 @@ def test_a_folder_and_names_make_a_model_that_claims_no_accuracy(understanding, 
         assert not model.predict(truth.image[0], accept=0.9).colour_accepted.any()
 
 
+def test_without_labels_the_page_counts_guesses_and_says_how_to_get_a_score(
+    understanding, cli, home, browser, tmp_path
+):
+    printed = cli("repair", home / "photos", "-c", DECLARED[0], "-c", DECLARED[1], "--out", tmp_path).out
+    assert "accuracy is unknown" in printed and f"concept-geom label {home / 'photos'} -c {DECLARED[0]}" in printed
+    page = browser.new_page()
+    page.goto((tmp_path / "report.html").as_uri())
+    page.wait_for_selector("body[data-ready] #cards img")
+    assert sum(int(text or 0) for text in page.locator(".grid button").all_inner_texts()) == 160
+    assert "%" not in page.inner_text("main") and "light (guessed)" in page.inner_text("#board")
+    page.close()
+
+
 def test_test_labels_alone_score_the_names(understanding, truth):
     rows = truth.assign(split=np.where(truth.index < 40, "test", "train"))
     rows.loc[40:, ["colour", "light"]] = None

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from playwright.sync_api import expect
 
 import concept_geom as cg
@@ -139,6 +140,31 @@ def test_the_map_has_true_colors_and_selects_by_touch(audited, visit):
         tools.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
     expect(page.locator("#chosen")).to_have_text("From the map")
     assert sorted(pd.read_csv(downloaded(page)[1]).image) == sorted(audited[1].image)
+
+
+@pytest.mark.usefixtures("blank_plots")
+def test_the_better_encoder_leads_and_the_map_follows_the_chosen_one(visit, tmp_path):
+    a, b, _ = np.indices([3, 3, 12]).reshape(3, -1)
+    vectors = np.c_[np.eye(3)[a], np.eye(3)[b]] + 0.1 * np.random.default_rng(0).normal(size=(108, 6))
+    half = torch.nn.Linear(6, 3)
+    half.weight.data = torch.eye(6)[:3]
+    data = cg.read(pd.DataFrame({"a": a, "b": b}), ["a:categorical", "b:categorical"], embeddings=vectors)
+    cg.audit(data, encoder={"whole": torch.nn.Identity(), "half": half}, seen_per_value=2).save(tmp_path)
+    page = visit(tmp_path)
+    expect(page.locator("h1")).to_contain_text("whole does best")
+    expect(page.locator(".grid caption")).to_have_text(["half", "whole"])
+    page.get_by_role("button", name="Map").click()
+    spreads = []
+    for name in ("whole", "half"):
+        page.get_by_label("Whose answers").select_option(name)
+        spreads.append(
+            np.array(page.evaluate("map.points"))[
+                page.evaluate("data.map.rows.map(row => data.rows.levels[0][row] === 0)")
+            ]
+            .std(0)
+            .max()
+        )
+    assert spreads[0] > 2 * spreads[1]  # without b, the rows of one value of a lie together
 
 
 def test_the_keyboard_reaches_everything_and_no_table_is_cut_on_a_phone(audited, visit):

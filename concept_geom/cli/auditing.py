@@ -74,9 +74,10 @@ def _print(report: "Audit", out: Path, as_json: bool, details: bool) -> None:
     page = f"Report: {(out / 'report.html').absolute()}"
     if as_json or details:
         return print_result(result, as_json, printed_tables(result), *result["notes"], page, "", *result["verdict"])
-    for note in result["notes"]:
-        say(note)
     verdict = audit_verdict(report)
+    for note in result["notes"]:
+        if note not in verdict.asides:
+            say(note)
     steps = [line for step in verdict.steps for line in step.lines()]
     print_result(result, False, {}, "", *verdict.lines(), "", f"{page} (or --details)", *steps)
 

@@ -19,7 +19,10 @@ from ..workflows.repair.repairing import Request
 # %% ../../nbs/api/cli/next_steps.ipynb #e3eb6a58
 def _predict(data: ConceptData, request: Request, origin: Origin, labeled: bool) -> str:
     new = request.unlabeled or (None if labeled else origin.source)
-    flags = {"out": f"{origin.out}-predictions.csv" if origin.out and origin.out.name else "predictions.csv"}
+    flags: dict[str, Any] = {"skip_bad": origin.options.skip_bad}
+    if new is origin.source:
+        flags = given_options(origin.options) | {"group": None, "describe": None}
+    flags["out"] = f"{origin.out}-predictions.csv" if origin.out and origin.out.name else "predictions.csv"
     if data.inputs.kind == "vectors":
         return command_line("predict", origin.out, [], {"embeddings": new or "NEW_FEATURES.npy"} | flags)
     return command_line("predict", [origin.out, new or "NEW_IMAGES"], [], flags)
@@ -45,7 +48,7 @@ PREDICT = "To predict"
 def next_steps(data: ConceptData, request: Request, origin: Origin, keys: Mapping[str, Any]) -> list[Step]:
     "`keys` is `repair` in metrics.json."
     folder = os.getcwd()
-    guessed = keys.get("guessed") or []
+    guessed = keys["guessed"]
     scored = any(keys[kind] for kind in ("all", "unseen"))
     steps = [Step(PREDICT, _predict(data, request, origin, bool(keys["labeled"])), folder)]
     if keys["weak"]:

@@ -35,6 +35,7 @@ from ..style import Rows, data_uri, png
 from ...workflows.audit.changes import changes
 from ...workflows.audit.dependence import describe_dependence
 from ...workflows.audit.features.scores import ONE_CONCEPT
+from ...workflows.audit.origin import command_line
 from ...workflows.audit.predictions.grading import UNKNOWN_TRAINING, BadCell
 from ...workflows.audit.result import Audit, map_points
 
@@ -175,6 +176,18 @@ def _model_asides(report: Audit) -> list[str]:
     return asides + [UNKNOWN_TRAINING] * (report.models[last].seen_by_fold is None)
 
 # %% ../../../nbs/api/views/audit/report.ipynb #9eaf474b
+def _steps(report: Audit, leading: str) -> list[Step]:
+    "A repair where one is called for; or else, if the `leading` model is a saved one, its use."
+    folder = None if report.origin.out is None else os.getcwd()
+    if command := report.summary["command"]:
+        return [Step("To repair it", command, folder)]
+    if not folder or not os.path.isfile(os.path.join(leading, "model.json")):
+        return []
+    new = ["NEW_IMAGES"] if report.data.inputs.kind == "images" else []
+    flags = {"embeddings": None if new else "NEW_FEATURES.npy", "out": "predictions.csv"}
+    return [Step("To predict", command_line("predict", [leading, *new], [], flags), folder)]
+
+# %% ../../../nbs/api/views/audit/report.ipynb #d30b4849
 def audit_verdict(report: Audit) -> Verdict:
     of_models = _model_views(report)
     of_embeddings = _embedding_views(report)
@@ -186,11 +199,10 @@ def audit_verdict(report: Audit) -> Verdict:
     else:
         headline, asides = _on_embeddings(report, of_embeddings)
     views = [*of_models, *of_embeddings]
-    steps = []
-    if command := report.summary["command"]:
-        steps.append(Step("To repair it", command, None if report.origin.out is None else os.getcwd()))
-    elif not asides and all(tile.word in ("", "holds") for view in views[:1] for tile in view.tiles.values()):
+    words = {tile.word for view in views[:1] for tile in view.tiles.values()}
+    if not report.summary["command"] and not asides and words <= {"", "holds"}:
         asides = ["Nothing here calls for a repair: the audit found no shortcut, and no great loss on unseen cells."]
+    steps = _steps(report, views[0].titles[1] or views[0].name) if views else []
     return Verdict(headline, views, [*on_guesses(report.guessed), *asides], report.guessed, steps)
 
 # %% ../../../nbs/api/views/audit/report.ipynb #7baaedc6

@@ -248,7 +248,7 @@ function layers(sums) {
     const most = [...sums.values()].reduce((high, [count]) => Math.max(high, count), 1);
     const tone = mode.crowd.guessed ? "guess" : "count";
     const short = new Intl.NumberFormat("en", { notation: "compact" });
-    return [["", ([count]) => ({ text: short.format(count), tone, strength: Math.sqrt(count / most), said: crowdWords(mode.crowd, count) })]];
+    return [["", ([count]) => ({ text: short.format(count), tone, strength: 0.7 * Math.sqrt(count / most), said: crowdWords(mode.crowd, count) })]];
   }
   if (mode.change) return [["", changeCell]];
   const after = ([count, loss]) => scoreCell(loss, count);
@@ -449,6 +449,7 @@ function chooseView(index) {
   drawTiles();
   byId("modes").replaceChildren();
   for (const own of modes()) addButton(byId("modes"), { textContent: own.name }, () => ((mode = own), draw(selection.cell)));
+  byId("modes").hidden = modes().length < 2;
   const first = view ? modes()[view.before && !sideBySide() ? 1 : 0] : modes().at(-1);
   mode = modes().find((own) => own.name === mode?.name) ?? first;
 }
@@ -515,7 +516,9 @@ function drawAccepted({ values }) {
     byId("flag").textContent = `predict --accept ${precisions[step].toFixed(2)}`;
     byId("shares").replaceChildren();
     curves.forEach((shares, index) => {
-      addKey(byId("shares"), styleOf(index), `${names[index]}: ${shares[step] ? percent(shares[step]) : "none"} accepted`);
+      const needed = column(names[index], 3)[step];
+      const lack = needed ? `; that takes about ${number(needed)} held-out labels` : "";
+      addKey(byId("shares"), styleOf(index), `${names[index]}: ${shares[step] ? percent(shares[step]) : "none"} accepted${lack}`);
     });
   };
   slider.addEventListener("input", redraw);

@@ -98,7 +98,8 @@ def plan_table(
     grid: Grid, cells: Iterable[Mapping[str, Label]], have: Iterable[int], wanted: Iterable[int]
 ) -> pd.DataFrame:
     counts = pd.DataFrame({"cell_training_rows": have, "cell_rows_to_add": wanted})
-    return pd.concat([pd.DataFrame(list(cells), columns=grid.names), counts], axis=1)
+    labels = pd.DataFrame(list(cells), columns=grid.names)
+    return pd.concat([labels.rename(columns={name: f"{name}_guessed" for name in grid.guessed}), counts], axis=1)
 
 # %% ../../../nbs/api/workflows/audit/collecting.ipynb #d27f4a8c
 TELLING_POOL = 20  # rows; fewer rule nothing out

@@ -93,7 +93,7 @@ class Audit:
 
     @property
     def guessed(self) -> list[str]:
-        return self.summary.get("guessed", [])
+        return self.grid.guessed
 
     def save(self, folder: "str | os.PathLike[str]", overwrite: bool = False) -> None:
         "Write `audit.json`, `cells.csv`, `mistakes.csv`, `collect.csv` and `report.html`."
