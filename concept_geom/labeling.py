@@ -23,7 +23,7 @@ from filelock import FileLock, Timeout
 from .data.dataset import ConceptData
 from .data.sources import ReadOptions
 from .data.tables.table import table_pieces
-from .errors import InputError, counted
+from .errors import InputError, bullets, counted, warn
 from .files import refuse_inputs
 from .models.concept_model import ConceptModel
 from .processes import shell_line
@@ -108,6 +108,8 @@ class Labeling:
             if _RUNNING.get(self.out) is self:
                 self.session.finish()
                 self._close()
+                if faults := self.session.supply.faults:
+                    warn(bullets(f"Left out {counted(len(faults), 'image')} that can't be read:", faults))
         return self.session.model
 
     def summary(self) -> list[str]:

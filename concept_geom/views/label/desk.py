@@ -62,6 +62,10 @@ def _grid(session: Session, pair: Sequence[int] | None) -> Json:
 _PRECISION = 0.95  # of the answers that could be accepted unchecked
 
 
+def _text(name: str) -> str:
+    return name.encode(errors="replace").decode()  # a file's name need not be valid text
+
+# %% ../../../nbs/api/views/label/desk.ipynb #fa10ca96
 def _concept(session: Session, k: int) -> Json:
     sheet = session.sheet
     found: Json = {"name": sheet.concepts[k], "values": [sheet.values[k][code] for code in sheet.in_use(k)]}
@@ -82,6 +86,7 @@ def status_of(session: Session, pair: Sequence[int] | None = None) -> Json:
             "labeled": int((~sheet.open & ~np.isnan(sheet.codes).all(1)).sum()),
             "misfits": len({row for row, note in notes if note == NONE_FITS}),
             "embedded": int(session.supply.ready.sum()),
+            "unreadable": [len(session.supply.faults), *map(_text, session.supply.faults[:1])],
             "started": bool(session.rounds),
             "modeled": bool(session.rounds and session.rounds[-1].modeled),
             "doing": session.doing,
@@ -103,7 +108,7 @@ def _card(session: Session, row: int) -> Json:
     likely = {k: [sheet.values[k][code] for code in latest.likely[k][place[0]]] for k in known}
     return {
         "row": row,
-        "name": (sheet.data.inputs.name_of(row) or f"row {sheet.names[row]}").encode(errors="replace").decode(),
+        "name": _text(sheet.data.inputs.name_of(row) or f"row {sheet.names[row]}"),
         "answers": [sheet.answer(row, k) for k in concepts],
         "guesses": [likely.get(k, []) for k in concepts],
         "confidence": [float(latest.confidence[k][place[0]]) if k in known else 0 for k in concepts],

@@ -72,7 +72,7 @@ function drawProgress(panel, status, onPair) {
     const { value, low, high } = gain.accuracy ?? {};
     const gained = gain.accuracy ? `, for ${points(value)} points of accuracy (${points(low)} to ${points(high)})` : "";
     detail = `The last ${gain.labels} changed ${(100 * gain.changed).toFixed(1)}% of the guesses${gained}.`;
-  } else if (status.labeled) [headline, detail] = ["Keep going", "After 50 labels, this says what they gained."];
+  } else if (status.labeled) [headline, detail] = ["Keep going", "Soon this says what the last 50 labels gained."];
   const verdict = add(panel, "div", { className: `verdict ${tone}` });
   add(verdict, "h2", { textContent: headline });
   add(verdict, "p", { textContent: detail });
@@ -95,6 +95,11 @@ function drawProgress(panel, status, onPair) {
   }
   if (status.misfits) {
     const said = `${many(status.misfits, "image")} had no fitting value. The estimates leave such images out.`;
+    add(panel, "p", { className: "small", textContent: said });
+  }
+
+  if (status.unreadable[0]) {
+    const said = `Left out ${many(status.unreadable[0], "image")} that can't be read, such as ${status.unreadable[1]}`;
     add(panel, "p", { className: "small", textContent: said });
   }
 

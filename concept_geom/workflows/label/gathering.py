@@ -35,12 +35,13 @@ def read_to_label(source: Any, concepts: Sequence[str] | str | None, options: Re
         raise InputError(f"Say what to label in {source} with -c, such as type=shirt,shoe,bag or just type.")
     specs = list(map(ConceptSpec.parse, texts))
     bare = [spec.name for spec in specs if not spec.values and spec.kind in (None, "categorical")]
+    job = "labels" if options.embeddings is None else "label"
     if not bare:
-        return read_for("label", source, texts, options)
+        return read_for(job, source, texts, options)
 
     stand_ins = [f"{spec.name}=?" if spec.name in bare else text for spec, text in zip(specs, texts)]
     with quietly():
-        data = read_for("label", source, stand_ins, options)
+        data = read_for(job, source, stand_ins, options)
     say(f"{data.source}: {counted(len(data), 'image')}. Type the values of {listing(bare)} on the page.")
     if data.skipped:
         warn(bullets(f"Skipped {counted(len(data.skipped), 'row')}:", data.skipped))

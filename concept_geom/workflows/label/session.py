@@ -6,6 +6,7 @@
 __all__ = ['BATCH', 'Session']
 
 # %% ../../../nbs/api/workflows/label/session.ipynb #20b07861
+import os
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...data.copies import name_ids
 from ...data.dataset import ConceptData
 from ...data.splits import tickets_of
 from ...errors import InputError
@@ -26,19 +28,17 @@ from ..audit.origin import Origin
 from .choosing import fair_rows, mixed
 from .rounds import SPAN, Gain, Moment, Round, Suspect, gain_of, round_of
 from .sheet import Answer, Change, Sheet
-from .supply import Supply
+from .supply import Supply, typical
 from ..repair.repairing import Request, frozen_encoder, repaired
 
-# %% ../../../nbs/api/workflows/label/session.ipynb #f88ee36e
+# %% ../../../nbs/api/workflows/label/session.ipynb #45430505
 def _line(sheet: Sheet, seed: int) -> np.ndarray:
-    data = sheet.data
     rows = sheet.distinct
-    if data.given_split is not None:
-        held = np.isin(data.given_split, ["test", "unused"])
-        rows = rows[~held[rows] & ~np.isin(data.inputs.hashes[rows], data.inputs.hashes[data.given_split == "test"])]
-    rows = rows[np.argsort(np.isnan(sheet.codes[rows]).sum(1), kind="stable")]  # of copies, the labeled one stays
-    hashes, firsts = np.unique(data.inputs.hashes[rows], return_index=True)
-    return rows[firsts][np.argsort(tickets_of(hashes, seed, "folds"), kind="stable")]
+    if (given := sheet.data.given_split) is not None:
+        rows = rows[~np.isin(given[rows], ["test", "unused"])]
+    below_all = os.path.commonprefix(sheet.names).rfind("/") + 1  # so that it doesn't matter where the run lies
+    ids = name_ids(sheet.names[row][below_all:] for row in rows)
+    return rows[np.argsort(tickets_of(ids, seed, "folds"), kind="stable")]
 
 # %% ../../../nbs/api/workflows/label/session.ipynb #157bf189
 BATCH = 25
@@ -55,7 +55,7 @@ class Session:
         self, data: ConceptData, folder: Path, request: Request, keep: Callable[[ConceptModel, ConceptData], object]
     ) -> None:
         settings = request.settings
-        encoder = frozen_encoder(data.inputs, request.encoder, None, settings.size, request.precision)[0]
+        encoder = frozen_encoder(typical(data.inputs), request.encoder, None, settings.size, request.precision)[0]
         if not isinstance(encoder, DeepEncoder):
             raise InputError("Labeling needs a pretrained encoder, and not a trained model. Give --encoder hf:NAME.")
         self.supply = Supply(encoder.to(pick_device(settings.device, request.encoder)), data.inputs)
@@ -175,6 +175,7 @@ class Session:
         "A round on the labels as they are now."
         start = time.monotonic()
         self.doing = "fitting"
+        self.supply.sound(self._moment().rows)
         with self.lock:
             moment = self._moment()
             version = self._begun = self.sheet.version
