@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -241,13 +242,15 @@ def command(arguments, folder):
 
 
 def test_the_command_goes_on_after_a_kill(truth, person, cli, tmp_path, monkeypatch):
-    photos = truth.attrs["folder"] / "photos"
+    photos = shutil.copytree(truth.attrs["folder"] / "photos", tmp_path / "photos")
+    (photos / "damaged.png").write_bytes(b"no image")
     save_two_halves(tmp_path / "encoder")
     arguments = ["label", photos, "-c", "color", "--encoder", tmp_path / "encoder", "--no-browser", "--out"]
     out = tmp_path / "run"
     with command([*arguments, "run"], tmp_path) as (process, link):
         user = person(link).looks("Which color is it?")
         rows = list(user.guesses)
+        expect(user.page.locator(".progress")).to_contain_text(re.compile("Left out 1 image.*damaged.png"))
         for color in ("red", "tan"):
             for row in [row for row in rows if truth.color[row] == color][:4]:
                 user.tile(row).click()
@@ -275,7 +278,7 @@ def test_the_command_goes_on_after_a_kill(truth, person, cli, tmp_path, monkeypa
     assert ended.code == 0 and "33 images labeled" in ended.out and "concept-geom predict" in ended.out
     assert saved(out, "color").items() >= before.items() and cg.load(out).parts.record["repair"]["labeled"] == 33
     assert len(cg.read(out / "labels.csv", "color")) == 33
-    assert cli("predict", out, photos, "--out", tmp_path / "tags.csv").code == 0
+    assert cli("predict", out, truth.attrs["folder"] / "photos", "--out", tmp_path / "tags.csv").code == 0
     assert (pd.read_csv(tmp_path / "tags.csv", index_col=0).color.value_counts() == 75).all()
 
 
