@@ -165,7 +165,7 @@ class Session:
         if any(len(concept.classes) < 2 for concept in data.concepts.values()):
             return None, data
         try:
-            return repaired(data, self.request, Origin())
+            return repaired(data, replace(self.request, fair=moment.fair[moment.rows]), Origin())
         except InputError as error:
             if any(problem in error.args[0] for problem in check_trainable(data)):
                 return None, data
