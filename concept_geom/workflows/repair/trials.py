@@ -60,6 +60,9 @@ def _enough(samples: GridSamples, folds: list[Fold], fair: np.ndarray | None) ->
     return [replace(fold, asked=samples.to_score(np.isin(rows, fold.asked), _MOST_ASKED)) for fold in folds[:needed]]
 
 # %% ../../../nbs/api/workflows/repair/trials.ipynb #a3e54f0e
+_FAIR_TO_CHOOSE = 100  # rows: a mix that is chosen on fewer follows their noise, and flatters their estimate
+
+
 class Trials:
     def __init__(
         self,
@@ -84,9 +87,10 @@ class Trials:
         self.complete = int((self.seen & grid.whole).sum()) == math.prod(map(len, training.known))
         graded = fitted.any() and not all(grid.levels[k].guessed for k in self.shown)
         self.of_rows = _enough(samples, row_folds(grid, fitted, samples.seed), fair) if graded else []
-        self.of_cells = (
-            _enough(samples, cell_folds(grid, fitted, samples.seed), fair) if graded and not self.complete else []
-        )
+        # Fair rows meet unseen cells as often as new images do, so none need be hidden. That halves a refit.
+        hides_cells = graded and not self.complete and fair is None
+        self.of_cells = _enough(samples, cell_folds(grid, fitted, samples.seed), None) if hides_cells else []
+        self.few_fair = fair is not None and (fair & fitted).sum() < _FAIR_TO_CHOOSE
         self.trained = cache(lambda fold: Trained.of(training, fold.fitted))
 
     def answers(
@@ -202,7 +206,7 @@ def choose_mix(trials: Trials, name: str) -> Mix:
     if name == "auto" and len(trials.samples.grid.sizes) == 1 and not named:
         return PROBE
     by_pool = name == "auto" and (~trials.training.rows.given.all(1)).sum() >= POOL_DOUBT
-    if not trials.of_rows or trials.beyond_the_probe:
+    if not trials.of_rows or trials.beyond_the_probe or trials.few_fair:
         return Mix("pool", 1) if by_pool else Mix("labels", _RARELY if name == "labels" and not named else 4)
     if by_pool:
         return _following_the_pool(trials)
