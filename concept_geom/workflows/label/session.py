@@ -42,7 +42,7 @@ def _line(sheet: Sheet, seed: int) -> np.ndarray:
 
 # %% ../../../nbs/api/workflows/label/session.ipynb #157bf189
 BATCH = 25
-_FIRST_POOL = 100
+_FIRST_POOL = 64
 _POOL = 2000
 _PAUSE = 30  # seconds without an answer, after which half a batch is fitted too; or a failure is tried again
 _KEPT_ROUNDS = 12
