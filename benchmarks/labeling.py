@@ -61,7 +61,6 @@ def rounds(pool: pd.DataFrame, test: pd.DataFrame, encoder, options):
 
 def main() -> None:
     flags = parser(__doc__)
-    flags.set_defaults(encoder=None, size=None)
     flags.add_argument("--labels", type=int, default=200)
     options = flags.parse_args()
     encoder = None
