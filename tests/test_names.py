@@ -1,6 +1,7 @@
 """Starting from names: declared values, concepts that nobody labeled, and words for a saved model."""
 
 import json
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -96,6 +97,7 @@ def test_without_labels_the_page_counts_guesses_and_says_how_to_get_a_score(
 ):
     printed = cli("repair", home / "photos", "-c", DECLARED[0], "-c", DECLARED[1], "--out", tmp_path).out
     assert "accuracy is unknown" in printed and f"concept-geom label {home / 'photos'} -c {DECLARED[0]}" in printed
+    assert "Wrote 160 rows" in cli(*shlex.split(printed.splitlines()[-1])[1:]).out
     page = browser.new_page()
     page.goto((tmp_path / "report.html").as_uri())
     page.wait_for_selector("body[data-ready] #cards img")

@@ -126,6 +126,18 @@ def test_only_the_pair_that_was_hidden_passes_for_unseen(audited, visit):
     expect(page.locator(".grid button:not(.dot)")).to_have_count(0)
 
 
+@pytest.mark.usefixtures("blank_plots")
+def test_an_embeddings_page_opens_on_the_pair_of_its_verdict(visit, tmp_path):
+    a, b, c, _ = np.indices([2, 3, 3, 8]).reshape(4, -1)
+    noise = 0.1 * np.random.default_rng(0).normal(size=(144, 10))
+    labels = pd.DataFrame({"a": a, "b": b, "c": c}).astype(str).add("x")
+    report = cg.audit(np.c_[a, np.eye(9)[3 * b + c]] + noise, labels)  # b and c are no sum
+    report.save(tmp_path)
+    page = visit(tmp_path)
+    assert re.search(r"cell is b \dx, c \dx\.$", page.inner_text("h1")) and report["holdout"]["pair"] == ["b", "c"]
+    assert [page.locator(f"#{side}").input_value() for side in ("down", "across")] == ["b", "c"]
+
+
 def test_the_map_has_true_colors_and_selects_by_touch(audited, visit):
     page = visit(audited[0], PHONE, has_touch=True)
     page.get_by_role("button", name="Map").click()
@@ -251,8 +263,8 @@ def test_each_list_is_shown_and_downloads_as_its_file(repaired, visit):
     assert len(asked) > 10 and (asked.type.str[-2:].astype(int) + asked.colour.str[1].astype(int) < 17).all()
 
     page.get_by_role("slider").press("ArrowLeft")
-    share = pd.read_csv(run / "accept.csv").query("concept == 'type' and precision == 0.94").share.item()
-    expect(page.locator("#shares")).to_contain_text(f"type: {share:.0%} accepted")
+    share = pd.read_csv(run / "accept.csv").query("concept == 'colour' and precision == 0.94").share.item()
+    expect(page.locator("#shares")).to_contain_text(f"colour: {share:.0%} accepted")
     page.get_by_role("button", name="All mistakes").click()
     name, file = downloaded(page)
     assert name == "mistakes.csv" and set(pd.read_csv(file).row) == set(pd.read_csv(run / name).row)

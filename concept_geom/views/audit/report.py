@@ -124,7 +124,7 @@ def _embedding_view(report: Audit, name: str) -> View:
             figures.append(Figure("all cells, if all are seen", bar))
         if figures and concept not in report.guessed:
             word = grade if isinstance(parts["unseen cells"], Evaluation) else ""
-            tiles[concept] = Tile(figures, word, worst_of(answers, found.grid.names.index(concept)))
+            tiles[concept] = Tile(figures, word, worst_of(answers, found.grid.names.index(concept), found.roles.pair))
     about = f"The answers of a classifier that was fitted to {'the embeddings' if name == 'embeddings' else name}."
     return View(name, about, tiles, answers, hidden=found.roles.pair, features=name)
 
@@ -150,7 +150,7 @@ def _embedding_views(report: Audit) -> list[View]:
 def _on_embeddings(report: Audit, views: list[View]) -> tuple[Headline, list[str]]:
     leading = views[0].features if views else None
     keys = report.embeddings[leading or next(iter(report.embeddings))]
-    first, *more = keys["verdict"][0].split(". ", 1)
+    first, *more = keys["verdict"][0].replace("That is about", "The verdict is about").split(". ", 1)
     first = first.removesuffix(".")
     if first.startswith("These cells can't show"):
         more += [keys["verdict"][1].splitlines()[0].rstrip(".:") + "."]

@@ -6,6 +6,7 @@ const MOST_LEVELS = 40; // on a side of a grid; of more, those with the most mis
 const CARDS_AT_ONCE = 24;
 const CHIPS = 5; // of each kind
 const FINE = 0.85; // the accuracy at which a cell turns from orange to teal
+const SURE = 3; // standard errors, since the worst of many cells is picked
 const TRIFLE = 0.02; // of a number's spread; a smaller change in a cell's error isn't listed
 const TONES = { better: "good", holds: "good", level: "", unclear: "" }; // any other word is bad news
 const PHONE = matchMedia("(max-width: 52rem)");
@@ -296,6 +297,7 @@ function drawGrids(sums, wanted) {
       cell(row, column) {
         const key = keyAt(row, column);
         const own = sums.has(key) ? looks(sums.get(key)) : { said: mode.crowd ? "none" : "no scored row" };
+        if (sums.has(key) && !mode.crowd) own.strength *= 1 - 0.6 / sums.get(key)[0]; // one or two rows say little
         return seen?.has(key) ? { ...own, dot: true, said: `${own.said}, seen` } : own;
       },
       onChoose: (row, column) => goTo(cellAt(keyAt(row, column)), { table: place }),
@@ -310,7 +312,7 @@ function drawGrids(sums, wanted) {
 function legend(sums, seen) {
   if (mode.crowd) return mode.crowd.guessed ? "Where the model puts the unlabeled rows. These are guesses, and not scores." : "The labeled rows that there were to learn from.";
   const name = titleOf(concept);
-  const measure = isNumber(concept) ? `mean error in ${name}` : `share of rows whose ${name} is right`;
+  const measure = isNumber(concept) ? `mean error in ${name}` : `percentage of rows whose ${name} is right`;
   const start = `${view.about} A cell has the ${mode.change ? "change in the " : ""}${measure}.`;
   if (!seen || pair.length < 2) return start;
   const dotted = [...sums.keys()].filter((key) => seen.has(key)).length;
@@ -323,7 +325,8 @@ function legend(sums, seen) {
 function bestCase([count, loss]) {
   const merit = meritOf(loss, count);
   if (isNumber(concept)) return merit + 1 / Math.sqrt(count);
-  return (merit + 3 / count + Math.sqrt((6 * merit * (1 - merit)) / count + 9 / count ** 2)) / (1 + 6 / count);
+  const doubt = SURE ** 2 / count;
+  return (merit + doubt / 2 + Math.sqrt(doubt * merit * (1 - merit) + doubt ** 2 / 4)) / (1 + doubt);
 }
 
 const worstKeys = (sums) => [...sums].filter(([, own]) => own[1]).sort((a, b) => bestCase(a[1]) - bestCase(b[1])).map(([key]) => key);

@@ -49,10 +49,10 @@ class Tile:
     worst: BadCell | None = None
 
 # %% ../../../nbs/api/views/page/verdict.ipynb #5c61f3ae
-def worst_of(answers: Answers, k: int) -> BadCell | None:
+def worst_of(answers: Answers, k: int, only: Sequence[int] = ()) -> BadCell | None:
     "The cell that is most surely bad in concept `k`. A number has none, since it is never just right or wrong."
     whole = answers[answers.answered[:, k] & (answers.levels >= 0).all(1)]
-    return None if k in answers.reply.numbers or not len(whole) else next(iter(worst_cells(whole, k)), None)
+    return None if k in answers.reply.numbers or not len(whole) else next(iter(worst_cells(whole, k, only)), None)
 
 # %% ../../../nbs/api/views/page/verdict.ipynb #670608d6
 LEVEL = 0.03  # of accuracy

@@ -7,6 +7,7 @@ __all__ = ['MANY_UNLISTED', 'UNKNOWN_TRAINING', 'BLANK', 'MOST_WORST', 'split_of
            'worst_cells', 'Grade', 'grades', 'cell_text', 'describe_grade']
 
 # %% ../../../../nbs/api/workflows/audit/predictions/grading.ipynb #4e1e84df
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -87,12 +88,13 @@ class BadCell:
     taken_for: Label
 
 # %% ../../../../nbs/api/workflows/audit/predictions/grading.ipynb #22bea427
-def worst_cells(answers: Answers, k: int) -> list[BadCell]:
-    "The cells with mistakes in concept `k`, the most surely bad first."
+def worst_cells(answers: Answers, k: int, only: Sequence[int] = ()) -> list[BadCell]:
+    "The cells with mistakes in concept `k`, the most surely bad first; perhaps of `only` some concepts."
     count = len(answers.grid.sizes)
     right = ~answers.wrong[:, k]
     pairs = [sorted([k, other]) for other in range(count) if other != k] if count > 2 else []
-    parts = [answers.grid.part(concepts, answers.positions) for concepts in [list(range(count)), *pairs]]
+    kinds = [sorted(only)] if only else [list(range(count)), *pairs]
+    parts = [answers.grid.part(concepts, answers.positions) for concepts in kinds]
     hits, rows = (np.concatenate([np.bincount(part.places, weights) for part in parts]) for weights in (right, None))
     starts = np.cumsum([0, *(len(part.cells) for part in parts)])
     worst = []
