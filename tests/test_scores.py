@@ -163,7 +163,7 @@ def test_twenty_thousand_labels_of_the_default_encoder_are_all_fitted():
 
     labels = pd.DataFrame({"a": np.arange(200) % 100, "b": np.arange(200) % 50}).map("v{}".format)
     grid = Grid.of(cg.read(labels, list(labels), embeddings=np.ones((200, 1))))
-    assert most_rows(GridSamples(grid, Vectors(np.ones((200, 3456))))) > 20_000
+    assert most_rows(GridSamples(grid, Vectors(np.ones((200, 3840))))) > 20_000
 
 
 def test_one_half_labeled_row_with_a_new_value_costs_little():
@@ -176,7 +176,7 @@ def test_one_half_labeled_row_with_a_new_value_costs_little():
         for own, x in [(labels, vectors), (odd, more)]
     ]
     without, with_it = (accuracy(model, new, vectors_of(new, 2, 1.3)) for model in models)
-    assert with_it > without - 0.02
+    assert with_it > without - 0.01
 
 
 @pytest.fixture(scope="module")

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from .crm import cell_mass, fit_crm
 from .depths import MOST_ROWS, depth_shares
 from .joint import Joint, concept_families
-from .mix import EVEN, Mix, expected_cells
+from .mix import EVEN, Mix, commonness, expected_cells
 from .names import name_weight, stretch, surest_if_faint
 from .pool import guess_labels
 
@@ -285,7 +285,11 @@ def _first_rule(like: BlankRule, rows: Examples, families: list[list[int]]) -> R
         alone = _fitted(like, rows, [[concept] for concept in range(len(like.sizes))]).expecting(EVEN)
         guesses = torch.stack([own.argmax(1) for own in alone.marginals(alone.energies(rows.x))], 1)
         rows = replace(rows, levels=torch.where(unshown[:, None] & (rows.levels < 0), guesses, rows.levels))
-    return _fitted(like, rows, families).expecting(EVEN)
+    fit = _fitted(like, rows, families)
+    first = fit.expecting(EVEN)
+    for log_table, labeled, pooled in zip(first.log_tables, fit.labeled, fit.pooled):
+        log_table += commonness(labeled + pooled).log()  # or one stray row would gather a share of the pool
+    return first
 
 # %% ../../../nbs/api/geometry/repair/rule.ipynb #146575fc
 _COMPONENTS = 256
