@@ -1,7 +1,7 @@
 """Which encoder should repair take by default? python benchmarks/encoders.py PHOTOS POINTING04
 
-The rule alone, with an even mix and no pool, on DINOv2-S, on SigLIP, and on both side by side. On Pointing'04 the pan is
-a class, each person is labeled at four of them, and there are no names. Last, plain zero-shot at two sizes.
+The rule alone, with an even mix and no pool, on DINOv2-S, on SigLIP, and on both side by side. Then plain zero-shot
+at two sizes. On Pointing'04 the pan is a class, each person is labeled at four of them, and there are no names.
 """
 
 import argparse

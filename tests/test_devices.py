@@ -48,7 +48,8 @@ def test_the_tour_has_every_command_and_public_name():
     manual = (Path(__file__).parents[1] / "docs/python.md").read_text("utf-8")
     objects = manual.partition("## Objects")[2].partition("\n## ")[0]
     members = {name for line in objects.splitlines() if line[:1] == "|" for name in re.findall(r"`(\w+)[(`]", line)}
-    assert len(members) > 30 and not members - {node.attr for node in attributes}
+    keywords = {node.arg for node in nodes if isinstance(node, ast.keyword)}
+    assert len(members) > 30 and not members - {node.attr for node in attributes} - (keywords & {"accept"})
 
 
 @pytest.fixture

@@ -118,7 +118,7 @@ def test_one_concept_is_graded_and_said_to_test_no_combination(cli, tmp_path):
     cells, new = banded(20), every_cell(20)
     source = saved(tmp_path, "labels", table(cells).assign(split="train"), vectors_of(cells, noise=2))
     repaired = cli("repair", *source, "-c", "type", "--out", tmp_path / "run")
-    assert "no combination was tested" in repaired.out and "every combination." not in repaired.out
+    assert "No unseen combination could be tested" in repaired.out and "every combination." not in repaired.out
     shifted = vectors_of(new, seed=1, noise=2)
     plain = probe(np.load(source[2]), table(cells).type).score(shifted, table(new).type)
     assert (cg.load(tmp_path / "run").predict(shifted).type == table(new).type).mean() >= plain - 0.005
@@ -144,7 +144,7 @@ def test_skewed_classes_lose_nothing_to_a_probe_and_plain_accuracy_comes_first(c
     cells = np.c_[random.choice(5, 8600, p=[0.58, 0.2, 0.1, 0.07, 0.05]), random.integers(3, size=8600)]
     vectors, labels = vectors_of(cells, noise=4), table(cells)
     source = saved(tmp_path, "labels", labels.assign(split=np.where(labels.index < 600, "train", "test")), vectors)
-    printed = cli("repair", *source, *CONCEPTS, "--out", tmp_path / "run").out
+    printed = cli("repair", *source, *CONCEPTS, "--out", tmp_path / "run", "--details").out
     metrics = json.loads((tmp_path / "run/metrics.json").read_bytes())
     plain = metrics["repair"]["all"]["concepts"]["type"]["plain"]
     theirs = probe(vectors[:600], labels.type[:600]).score(vectors[600:], labels.type[600:])
@@ -206,7 +206,7 @@ def test_models_and_predictions_are_compared_in_the_order_given(cli, two_runs, t
     good, bad = ["--predictions", folder / "good.csv"], ["--model", folder / "bad"]
     command = "audit", *source, *CONCEPTS, "--fail-if-worse", "--overwrite", "--out", tmp_path
     worse = cli(*command, *good, *bad)
-    assert worse.code == 1 and "surely worse" in worse.out
+    assert worse.code == 1 and "bad is worse than" in worse.out
     (changed,) = json.loads((tmp_path / "audit.json").read_bytes())["changes"].values()
     assert changed["colour"]["rows"] == 300 and changed["colour"]["interval"][1] < 0
     assert {own["cell"]["colour"] for own in changed["colour"]["worse"][:8]} == {"s", "t"}

@@ -136,7 +136,8 @@ def extend(
         return add_names(model, listed, describe)
     if not isinstance(data, ConceptData):
         raise InputError(
-            f"extend takes what cg.read returns, or names as in 'colour=teal', not a {type(data).__name__}. Call cg.read first."
+            f"extend takes what cg.read returns, or names as in 'colour=teal', not a {type(data).__name__}. "
+            "Call cg.read first."
         )
     if asks_for_classes(model, data.concepts):
         warn_of_unused(settings, strategy, cbs)

@@ -188,6 +188,12 @@ def test_names(gpu, command, table, tmp_path):
     assert len(model.search("red", model.embed(table.parent), k=3)) == 3
 
 
+def test_a_repair_lists_and_accepts(gpu, grid, pretrained):
+    model = cg.repair(grid, pretrained["hf"], device=gpu)
+    assert "likelier" in model.suspects and model.predict(grid, accept=0.5).color_accepted.any()
+    assert "color" in cg.audit(grid, encoder=pretrained["hf"], seen_per_value=2, device=gpu).collect
+
+
 def test_labeling(gpu, command, table, pretrained, monkeypatch):
     monkeypatch.setattr("concept_geom.labeling.Server.serve_forever", lambda server: None)
     labels = pd.read_csv(table)

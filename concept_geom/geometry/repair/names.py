@@ -68,7 +68,7 @@ def name_weight(energies: Tensor, levels: Tensor) -> float:
 
 # %% ../../../nbs/api/geometry/repair/names.ipynb #251dac77
 def stretch(learned: Tensor, named: Tensor, weight: float) -> float:
-    "The factor on a name, from the energies (n, levels) that the levels with rows have after the fit, and by their names."
+    "The factor on a name. The levels with rows have these energies, (n, levels), after the fit and by their names."
     if learned.shape[1] < 2 or len(learned) < 2:
         return 1.0
     after, before = ((own - own.mean(0) - own.mean(1, keepdim=True) + own.mean()).norm() for own in (learned, named))

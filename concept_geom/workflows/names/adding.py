@@ -37,9 +37,7 @@ def _new_values(model: ConceptModel, text: str) -> tuple[str, list[Label]]:
     if (concept := concepts.get(label_key(spec.name))) is None:
         raise InputError(unknown("concept with names", spec.name, (own.name for own in concepts.values())))
     if not weights[concept.name]:
-        raise InputError(
-            f"The labels showed that the names of {concept.name!r} mean nothing to the encoder. Give rows of the new value."
-        )
+        raise InputError(f"The names of {concept.name!r} mean nothing to the encoder. Give rows of the new value.")
     listed = read_declared(Table(pd.DataFrame()), spec).concept.classes
     if not (new := [label for label in listed if concept.index(label) < 0]):
         raise InputError(f"The model already has the {concept.name} {listing(listed)}. Name a new one.")
@@ -79,8 +77,6 @@ def add_names(model: ConceptModel, specs: Sequence[str], describe: Any = None) -
         name: own for name, own in record["tallies"].items() if name not in decoders
     }  # they counted other answers
     for name, new in added.items():
-        say(
-            f"Added the {name} {listing(new)} by name alone. To learn how well it is read, evaluate on some labeled images."
-        )
+        say(f"Added the {name} {listing(new)} by name alone. To score it, evaluate on some labeled images.")
     parts = replace(parts, branches=[branch, *parts.branches[1:]], decoders=parts.decoders | decoders)
     return ConceptModel(replace(parts, record=record | {"added": added, "tallies": tallies})).to(device_of(model))
