@@ -18,7 +18,7 @@ from contextvars import ContextVar
 
 # %% ../nbs/api/errors.ipynb #03c704d9
 _SWITCHES = ("freeze", "overwrite", "resume", "skip-bad")
-_TAKE_A_WORD = ("align", "device", "encoder", "method", "preset", "select", "strategy", "target")
+_TAKE_A_WORD = ("align", "device", "encoder", "method", "mix", "preset", "select", "strategy", "target")
 _PROSE = "and|are|as|for|has|in|is|must|names|needs|or|out|takes|to|with"  # may follow a flag without being its value
 
 # %% ../nbs/api/errors.ipynb #3aa09c40
@@ -76,7 +76,7 @@ def warn(message: str) -> None:
     if in_background.get():
         return
     callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
-    outside = (depth for depth, name in enumerate(callers, 1) if not name.startswith("concept_geom."))
+    outside = (depth for depth, name in enumerate(callers, 1) if not name.startswith(("concept_geom.", "contextlib")))
     warnings.warn(message, ConceptWarning, stacklevel=next(outside, 2))
 
 # %% ../nbs/api/errors.ipynb #8a473f7c
