@@ -1,7 +1,7 @@
 """How long the person at the labeling page waits, with the default encoder. Linux only.
 
     python benchmarks/speed_labeling.py first   # the first batch, of 10,000 photographs that were never embedded
-    python benchmarks/speed_labeling.py large   # an answer, a batch and a refit, with 100,000 cached images
+    python benchmarks/speed_labeling.py large   # an answer, a batch and a refit, with 100,000 cached images and names
 
 Both drive the real command over its server. The photographs are drawn, and the cached features are random sums of a
 vector for each value. Each figure comes with the processor time that the command used, which a busy machine spares.
@@ -31,18 +31,21 @@ VALUES = {
 }
 
 
+_PICTURES = 60
+
+
 def write_photos(folder: Path, count: int, size: tuple[int, int]) -> None:
-    """Some dozens of pictures, made distinct by a comment."""
+    """A few pictures again and again, each file made distinct by a comment."""
     random = np.random.default_rng(0)
     pictures = []
-    for _ in range(200):
+    for _ in range(_PICTURES):
         smooth = Image.fromarray(random.integers(256, size=(6, 8, 3), dtype=np.uint8)).resize(size, Image.BICUBIC)
         grainy = (np.asarray(smooth) + random.integers(-12, 13, (*size[::-1], 1))).clip(0, 255)
         Image.fromarray(grainy.astype(np.uint8)).save(file := io.BytesIO(), "JPEG", quality=85, comment="#" * 8)
         pictures.append(file.getvalue())
     folder.mkdir()
     for row in range(count):
-        (folder / f"{row:06}.jpg").write_bytes(pictures[row % 200].replace(b"#" * 8, b"%08d" % row, 1))
+        (folder / f"{row:06}.jpg").write_bytes(pictures[row % _PICTURES].replace(b"#" * 8, b"%08d" % row, 1))
     print(f"{count:,} photographs of {size[0]} × {size[1]}, {len(pictures[0]) / 1000:.0f} kB each")
 
 
@@ -51,10 +54,13 @@ def fill_cache(photos: Path, truth: np.ndarray) -> None:
 
     from concept_geom.data.inputs.finding import images_in
     from concept_geom.models.encoders.features import cached_features
+    from concept_geom.models.encoders.texts import text_half
+    from concept_geom.workflows.names.reading import read_names
     from concept_geom.workflows.repair.repairing import frozen_encoder
 
     images = images_in([photos])
     encoder = frozen_encoder(images, None, None, None)[0]
+    read_names(text_half(encoder.recipe), list(map(sorted, VALUES.values())))
     vectors = torch.randn(sum(map(len, VALUES.values())), sum(encoder.blocks)) / 8
 
     def made_up(rows: np.ndarray):
@@ -117,7 +123,7 @@ def labeling(folder: Path):
 
 
 def first(folder: Path, count: int) -> None:
-    write_photos(folder / "photos", count, (800, 600))
+    write_photos(folder / "photos", count, (1024, 768))
     start = time.perf_counter()
     with labeling(folder) as page:
         print(f"the link: {time.perf_counter() - start:.1f} s ({page.processor():.1f} s of processor time)")
@@ -127,7 +133,10 @@ def first(folder: Path, count: int) -> None:
         for row in range(5):
             with page.timing(times):
                 page.call(do="answer", changes=[[row, 0, [None, None], ["hat", None]]])
-        print(f"an answer, while it embeds: {np.median(times, 0)[0]:.3f} s")
+        print(f"an answer, while it works: {np.median(times, 0)[0]:.3f} s")
+        while not (folder / "run/model.json").exists():
+            time.sleep(0.5)
+        print(f"the first model is written: {page.processor():.1f} s of processor time, in {page.peak()}")
 
 
 def large(folder: Path, count: int) -> None:
@@ -139,14 +148,14 @@ def large(folder: Path, count: int) -> None:
     with labeling(folder) as page:
         cards = page.batch()
         page.rest()
-        for number in range(8):
+        for number in range(4):
             for k, values in enumerate(VALUES.values()):
                 changes = [[card["row"], k, [None, None], [values[truth[card["row"], k]], None]] for card in cards]
                 with page.timing(answers):
                     page.call(do="answer", changes=changes)
             with page.timing(batches):
                 cards = page.batch()
-            if number % 4 == 3:  # the other batches were answered during a refit
+            if number == 3:  # the other batches were answered during a refit
                 page.rest()
                 page.call(
                     do="answer", changes=[[cards.pop()["row"], k, [None, None], [None, "skipped"]] for k in (0, 1)]

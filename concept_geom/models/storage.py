@@ -55,8 +55,13 @@ class ModelParts:
 
 # %% ../../nbs/api/models/storage.ipynb #2bf3d672
 def to_safetensors(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    # Copies, since safetensors refuses tensors that share memory or are channels-last.
-    plain = {key: value.detach().to("cpu", copy=True).contiguous() for key, value in tensors.items()}
+    # safetensors refuses tensors that share memory or are channels-last. Only those are copied: an encoder is large.
+    plain = {key: value.detach().cpu().contiguous() for key, value in tensors.items()}
+    end = 0
+    for key, value in sorted(plain.items(), key=lambda item: item[1].data_ptr()):
+        if value.data_ptr() < end or not value.numel():
+            plain[key] = value.clone()
+        end = max(end, value.data_ptr() + value.nbytes)
     return safetensors.torch.save(plain, metadata)
 
 # %% ../../nbs/api/models/storage.ipynb #2bdd182a

@@ -6,6 +6,7 @@
 __all__ = ['BATCH', 'Session']
 
 # %% ../../../nbs/api/workflows/label/session.ipynb #20b07861
+import gc
 import os
 import threading
 import time
@@ -186,6 +187,7 @@ class Session:
         self.model = model
         if model and whole:
             self.doing = "saving"
+            gc.collect()  # of the folds and of any text half, before the weights are copied
             self._keep(model, data)
             self._kept = version
         self._fitted = version, len(moment.rows)
