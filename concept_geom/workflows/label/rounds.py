@@ -89,7 +89,7 @@ def _judged(found: Round, moment: Moment, model: ConceptModel) -> Round:
 
     scores = evaluation(held_out[moment.fair[rows]])
     able = {names.index(name): own for name, own in (scores.concepts if scores else {}).items()}
-    able = {k: own for k, own in able.items() if own.rows >= _FEWEST_JUDGES}
+    able = {k: own for k, own in able.items() if own.rows >= _FEWEST_JUDGES and names[k] not in held_out.grid.guessed}
     accepted = model.parts.record["repair"]["accepted"]
     return replace(
         found,
