@@ -12,6 +12,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from torch import Tensor, nn
 from ..concepts import KINDS, Concept
 from ..data.inputs.pixels import Preprocessing
 from ..errors import InputError
-from ..files import settle, to_json, write_bytes
+from ..files import atomic_write, settle, to_json, write_bytes
 from ..geometry.decoders import Decoder
 from ..geometry.pooling import OrthogonalPooling
 from .branch import Branch
@@ -53,16 +54,31 @@ class ModelParts:
     record: dict[str, Any] = field(default_factory=dict)  # how training went: history, notes, seen cells
     met: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))  # fingerprints of non-test rows
 
-# %% ../../nbs/api/models/storage.ipynb #2bf3d672
-def to_safetensors(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    # safetensors refuses tensors that share memory or are channels-last. Only those are copied: an encoder is large.
-    plain = {key: value.detach().cpu().contiguous() for key, value in tensors.items()}
+# %% ../../nbs/api/models/storage.ipynb #7e6f7063
+@cache
+def _type_name(dtype: torch.dtype) -> str:
+    content = safetensors.torch.save({"one": torch.zeros(1, dtype=dtype, device="cpu")})
+    return json.loads(content[8 : -dtype.itemsize])["one"]["dtype"]
+
+# %% ../../nbs/api/models/storage.ipynb #88043d0d
+def _pieces(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> Iterator[bytes]:
+    ordered = dict(sorted(tensors.items(), key=lambda item: (-item[1].element_size(), item[0])))  # which aligns them
+    header: dict[str, Any] = {"__metadata__": metadata} if metadata else {}
     end = 0
-    for key, value in sorted(plain.items(), key=lambda item: item[1].data_ptr()):
-        if value.data_ptr() < end or not value.numel():
-            plain[key] = value.clone()
-        end = max(end, value.data_ptr() + value.nbytes)
-    return safetensors.torch.save(plain, metadata)
+    for name, tensor in ordered.items():
+        offsets = [end, end := end + tensor.numel() * tensor.element_size()]
+        header[name] = {"dtype": _type_name(tensor.dtype), "shape": list(tensor.shape), "data_offsets": offsets}
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    yield len(text).to_bytes(8, "little") + text
+    for tensor in ordered.values():
+        if tensor.numel():
+            flat = torch.empty(tensor.numel(), dtype=tensor.dtype, device="cpu").copy_(tensor.detach().cpu().flatten())
+            yield flat.view(torch.uint8).numpy().tobytes()
+
+# %% ../../nbs/api/models/storage.ipynb #0a963bfb
+def to_safetensors(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
+    return b"".join(_pieces(tensors, metadata))
 
 # %% ../../nbs/api/models/storage.ipynb #2bdd182a
 def save_parts(parts: ModelParts, folder: Path) -> None:
@@ -74,10 +90,12 @@ def save_parts(parts: ModelParts, folder: Path) -> None:
     for place, decoder in enumerate(parts.decoders.values()):
         tensors |= {f"decoders.{place}.{key}": getattr(decoder, key) for key in _DECODER_TENSORS}
         concepts.append({**asdict(decoder.concept), "spread": decoder.spread, "temperature": decoder.temperature})
-    weights = to_safetensors(tensors)
+    checksum = hashlib.sha256()
+    for piece in _pieces(tensors):
+        checksum.update(piece)
     description = {
         "format_version": FORMAT_VERSION,
-        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        "weights_sha256": checksum.hexdigest(),
         "orthogonal": parts.orthogonal,
         "concepts": concepts,
         "branches": [describe_branch(branch) for branch in parts.branches],
@@ -86,7 +104,8 @@ def save_parts(parts: ModelParts, folder: Path) -> None:
     }
     text = to_json(description).encode()
     _settle(folder)
-    write_bytes(folder / _INCOMING, weights)
+    with atomic_write(folder / _INCOMING) as file:
+        file.writelines(_pieces(tensors))
     write_bytes(folder / "model.json", text)
     os.replace(folder / _INCOMING, folder / "model.safetensors")
 
