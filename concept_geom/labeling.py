@@ -127,13 +127,12 @@ class Labeling:
         done = f"{counted(status_of(self.session)['labeled'], 'image')} labeled"
         if self.finish() is None:
             return {"lines": [done, "That is too few for a model. Start again in the same way to go on."]}
-        command = f"cg.load({str(self.out)!r}).predict(IMAGES, accept=0.95)"
+        of_vectors = self.session.sheet.data.inputs.kind == "vectors"
+        command = f"cg.load({str(self.out)!r}).predict({'new_features' if of_vectors else 'new_images'})"
         if self._origin.out:
-            command = shell_line(["concept-geom", "predict", self.out, "IMAGES", "--out", "tags.csv"])
-        return {
-            "lines": [done, f"The labels and the model are in {self.out}. To tag the folder IMAGES:"],
-            "command": command,
-        }
+            new = ["--embeddings", "NEW_FEATURES.npy"] if of_vectors else ["NEW_IMAGES"]
+            command = shell_line(["concept-geom", "predict", self.out, *new, "--out", "tags.csv"])
+        return {"lines": [done, f"The labels and the model are in {self.out}. To use it:"], "command": command}
 
     def serve(self, port: int = 0, browser: bool = True) -> ConceptModel | None:
         "Show the page in a browser until the person finishes or presses Ctrl-C, and then `finish`."

@@ -68,7 +68,7 @@ function drawProgress(panel, status, onPair) {
   let [tone, headline, detail] = ["count", "Label a batch or two", "The first estimates follow."];
   if (status.started && !status.modeled) [headline, detail] = ["No guesses yet", "They come once each concept has labels of two values."];
   else if (gain) {
-    [tone, headline] = gain.settled ? ["good", "More labels have stopped helping"] : ["guess", "Labels still help"];
+    [tone, headline] = gain.settled ? ["good", "More labels have stopped helping"] : ["guess", "The model is still learning"];
     const { value, low, high } = gain.accuracy ?? {};
     const gained = gain.accuracy ? `, for ${points(value)} points of accuracy (${points(low)} to ${points(high)})` : "";
     detail = `The last ${gain.labels} changed ${(100 * gain.changed).toFixed(1)}% of the guesses${gained}.`;
