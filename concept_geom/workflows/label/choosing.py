@@ -61,7 +61,7 @@ def probabilities_of(model: ConceptModel, features: np.ndarray) -> dict[str, np.
     "A repaired model's, for each concept with classes. `features` are its frozen encoder's."
     with torch.no_grad():
         pieces = torch.from_numpy(features).float().split(1024)
-        read = torch.cat([model.branches[0].after_encoder(x.to(device_of(model))).cpu() for x in pieces])
+        read = torch.cat([model.parts.branches[0].after_encoder(x.to(device_of(model))).cpu() for x in pieces])
     z = model.coefficients(read.double())
     decoders = model.parts.decoders.items()
     return {name: own.probabilities(z[name]).numpy() for name, own in decoders if own.concept.categorical}

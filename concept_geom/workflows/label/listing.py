@@ -46,7 +46,7 @@ def to_label(model: ConceptModel, data: ConceptData) -> pd.DataFrame | None:
     names = np.concatenate([own[rows] for own, rows in zip(named, samples)])
     known = data.inputs.subset(sample_of(labeled & (data.split == "train"), _MOST_ROWS, data.seed))
 
-    encoder = model.branches[0].encoder
+    encoder = model.parts.branches[0].encoder
     parts = [*(part.subset(rows) for part, rows in zip(pool, samples)), known]
     features = np.concatenate([features_of(encoder, part).take(np.arange(len(part))) for part in parts if len(part)])
     probabilities = probabilities_of(model, features[: len(names)])

@@ -108,7 +108,7 @@ class Sheet:
         self._rows = {key: row for row, key in reversed(list(enumerate(self._keys)))}
         twice = pd.Series(self._keys).duplicated(keep=False) & ~np.isnan(data.codes).all(1)
         if twice.any():
-            named = listing(dict.fromkeys(data.inputs.name_of(row) for row in np.flatnonzero(twice)), 3)
+            named = listing(dict.fromkeys(data.inputs.name_of(row) for row in np.flatnonzero(twice).tolist()), 3)
             raise InputError(f"An image gets one set of labels here, but several rows name {named}. Keep one of each.")
         if (folder / LABELS).exists() and not (folder / NOTES).exists():
             raise InputError(f"{folder / LABELS} wasn't made by labeling, so it stays as it is. Choose another --out.")

@@ -68,9 +68,9 @@ class Supply:
         self._portion = _FEWEST
         self._keys: dict[object, str] = {}
         self._given = inputs if encoder.recipe["type"] == "identity" and isinstance(inputs, Vectors) else None
-        known = np.arange(len(inputs))
+        known: np.ndarray = np.arange(len(inputs))
         if isinstance(inputs, Images) and _is_unchecked(inputs):
-            known = np.array(sorted(KnownFiles(list(map(inputs.source, known))).recall()), int)
+            known = np.array(sorted(KnownFiles(list(map(inputs.source, range(len(inputs))))).recall()), int)
         if self._given is not None:
             self.ready[:] = True
         elif len(known := self.sound(known)):
