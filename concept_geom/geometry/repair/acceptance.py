@@ -68,7 +68,7 @@ def _luck(wrong: np.ndarray, reached: np.ndarray, precision: float) -> np.ndarra
     return betainc(np.maximum(reached - wrong, 1e-12), wrong + 1, precision)
 
 # %% ../../../nbs/api/geometry/repair/acceptance.ipynb #74b9f929
-_MORE_REVIEWS, _MOST_COST = 0.5, 0.045
+_MORE_REVIEWS, _MOST_COST = 0.5, 0.053
 
 
 def _floor(tally: Tally, precision: float) -> int:
