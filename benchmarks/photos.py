@@ -1,6 +1,6 @@
 """The unseen-combination tasks on photographs, which the benchmarks of repair share.
 
-PHOTOS holds the folders fashion, office and pacs. Each has task-0.csv to task-2.csv, with the columns image, the two
+PHOTOS holds the folders fashion, office and pacs. Each has a task-N.csv for each task, with the columns image, the two
 concepts, seen, and part: train, unlabeled or test.
 """
 
