@@ -51,7 +51,7 @@ def name_vectors(cells: np.ndarray, texts: np.ndarray, sizes: Sequence[int]) -> 
 _FACTORS = torch.logspace(-2, 0.5, 26)
 _LUCK = 0.2  # the share that shuffled names can explain by chance, since the labeled cells are few
 _GOOD = 0.5  # and that of names which are good enough to take whole
-_FAITH = 4  # labels' worth, in names that nothing has tested
+_FAITH = 2  # labels' worth, in names that nothing has tested
 _JUDGES = 2000  # labels
 
 
