@@ -58,7 +58,8 @@ floors:
 	$(PYTHON) -m venv $(FLOORS)
 	$(FLOORS)/bin/pip install --quiet pytest hypothesis $(foreach group,install baselines datasets,$(call floors_of,$(group)))
 	$(FLOORS)/bin/python -m concept_geom train --help >/dev/null
-	$(FLOORS)/bin/python -m pytest -q tests/test_hazards_*.py tests/test_baselines.py tests/test_data_sets.py tests/test_repair.py -k 'not naflex and not onnx'
+	$(FLOORS)/bin/python -m pytest -q tests/test_hazards_*.py tests/test_baselines.py tests/test_data_sets.py tests/test_repair.py tests/test_names.py \
+		-k 'not naflex and not onnx and not page'
 	$(PYTHON) -m venv $(FLOORS)-onnx
 	$(FLOORS)-onnx/bin/pip install --quiet pytest hypothesis $(call floors_of,onnx) $$(printf '%s\n' $(call floors_of,install) | grep -v ^torch)
 	$(FLOORS)-onnx/bin/python -m pytest -q tests/test_saved_models.py

@@ -39,12 +39,11 @@ SHARPNESS = 100.0  # s: SigLIP learned 117, and CLIP 100
 def name_vectors(cells: np.ndarray, texts: np.ndarray, sizes: Sequence[int]) -> Tensor:
     "s·u of all levels, (D, levels), from the directions of these cells' texts. A concept's vectors sum to zero."
     from scipy import sparse
-    from scipy.sparse.linalg import splu
 
     columns = cells + np.cumsum([0, *sizes[:-1]])
     design = sparse.csr_array((np.ones(cells.size), (np.indices(cells.shape)[0].ravel(), columns.ravel())))
-    gram = design.T @ design + 1e-6 * sparse.identity(sum(sizes))
-    fitted = torch.from_numpy(splu(gram.tocsc()).solve(design.T @ texts.astype(float)))
+    gram = (design.T @ design).toarray() + 1e-6 * np.eye(sum(sizes))
+    fitted = torch.from_numpy(np.linalg.solve(gram, design.T @ texts.astype(float)))
     return SHARPNESS * torch.cat([own - own.mean(0) for own in fitted.split(list(sizes))]).T.float()
 
 # %% ../../../nbs/api/geometry/repair/names.ipynb #82b685f1
