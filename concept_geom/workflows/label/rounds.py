@@ -170,5 +170,5 @@ def gain_of(before: Round, after: Round, codes: np.ndarray, fair: np.ndarray) ->
         return Gain(after.count - before.count, None, changed)
     interval = mean_interval(gains, [np.unique(rows, return_inverse=True)[1]])
     if not gains.any():  # these rows show no spread, but the accuracy can't move by more than the guesses did
-        interval = (-changed, changed)
+        interval = [-changed, changed]
     return Gain(after.count - before.count, Score(float(gains.mean()), *interval), changed)
