@@ -102,7 +102,7 @@ class Settings:
 
     method: str = "expansion"  # expansion, separate, heads, or a baseline: sum, famo, nash or imtl
     preset: str | None = None  # paper-set1 or paper-set2, the Domain Expansion authors' recipe; or short-set1 or 2
-    encoder: Any = "auto"  # auto, small, resnet18, resnet50, timm:NAME, hf:NAME, a folder, or an nn.Module
+    encoder: Any = "auto"  # auto, small, tiny, resnet18, resnet50, timm:NAME, hf:NAME, a folder, or an nn.Module
     freeze: bool = False  # train only a small head, on features that are computed once
     size: int | None = None  # the images' longer side, in pixels
     epochs: int | None = None

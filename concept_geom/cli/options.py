@@ -77,7 +77,7 @@ Preset = Annotated[
     _option("Training", f"The authors' recipe: one of {', '.join(PRESETS)}.", metavar="NAME"),
 ]
 Encoder = Annotated[
-    str | None, _option("Training", "auto, small, resnet18, resnet50, timm:NAME or hf:NAME.", metavar="NAME")
+    str | None, _option("Training", "auto, small, tiny, resnet18, resnet50, timm:NAME or hf:NAME.", metavar="NAME")
 ]
 Freeze = Annotated[bool, _option("Training", "Train only a head on the pretrained encoder's features.", "--freeze")]
 Size = Annotated[int | None, _option("Input", "The images' longer side.", metavar="PX")]

@@ -191,7 +191,8 @@ def build_network(recipe: dict[str, Any]) -> nn.Module:
 
 # %% ../../../nbs/api/models/encoders/encoder.ipynb #c37e58a2
 DEFAULT_PRETRAINED = "timm:resnet18.a1_in1k"
-_FROM_SCRATCH = ("small", "resnet18", "resnet50")
+_FILTERS = {"small": 32, "tiny": 16}  # of the CNN's first layer; half as many train three times as fast
+_FROM_SCRATCH = (*_FILTERS, "resnet18", "resnet50")
 
 
 def _fetch(name: str, size: int | None, typical: tuple[int, ...]) -> Pretrained:
@@ -242,9 +243,10 @@ def _own_encoder(module: nn.Module, inputs: Inputs, size: int | None) -> Encoder
 def _fresh_encoder(name: str, inputs: Inputs, size: int | None, features: int) -> Encoder:
     shape = inputs.shape
     if inputs.kind == "images":
-        shape = _fitted_shape(inputs, size, 64 if name == "small" else 128)
-    recipe: dict[str, Any] = {"type": "small", "shape": list(shape), "features": features, "filters": 32}
-    if name != "small":
+        shape = _fitted_shape(inputs, size, 64 if name in _FILTERS else 128)
+    if name in _FILTERS:
+        recipe = {"type": "small", "shape": list(shape), "features": features, "filters": _FILTERS[name]}
+    else:
         recipe = {"type": "resnet", "depth": int(name.removeprefix("resnet")), "channels": shape[0]}
     return Encoder(build_network(recipe), {**recipe, "name": name}, Preprocessing(inputs.kind, shape))
 
