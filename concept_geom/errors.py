@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['in_background', 'with_keywords', 'InputError', 'TrainingError', 'ConceptWarning', 'warn', 'listing', 'counted',
-           'unknown', 'bullets', 'Problems']
+           'number', 'unknown', 'bullets', 'Problems']
 
 # %% ../nbs/api/errors.ipynb #906e84b6
 import difflib
@@ -90,6 +90,13 @@ def listing(items: Iterable[object], most: int = 12) -> str:
 def counted(count: int, noun: str) -> str:
     "Such as `1 row`, or `1,200 rows`."
     return f"{count:,} {noun}" + "s" * int(count != 1)
+
+# %% ../nbs/api/errors.ipynb #69d1a8fd
+def number(value: object) -> str:
+    "A score, for a table."
+    if not isinstance(value, float):
+        return "–" if value is None else str(value)
+    return f"{value:.3f}" if abs(value) < 1000 and (abs(value) >= 0.01 or not value) else f"{value:.3g}"
 
 # %% ../nbs/api/errors.ipynb #64ee8b7d
 def unknown(what: str, name: object, known: Iterable[object]) -> str:

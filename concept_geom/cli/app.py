@@ -122,6 +122,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     command = arguments[0] if arguments else ""
     keep_freed_memory()
+    gc.set_threshold(100_000)  # or starting takes half a second more, to look for garbage among the new modules
     atexit.register(gc.freeze)  # or leaving takes a second, to collect torch's own objects
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe's encoding may lack a label's letters

@@ -15,7 +15,7 @@ import typer
 
 from . import options as flag
 from .printing import print_result
-from ..errors import InputError, counted
+from ..errors import InputError, counted, number
 from ..files import claim_file, refuse_inputs, write_bytes
 
 if TYPE_CHECKING:
@@ -47,7 +47,6 @@ def evaluate(
 
 # %% ../../nbs/api/cli/using.ipynb #98523e56
 def _print_frame(key: str, frame: "pd.DataFrame", as_json: bool, extra: dict[str, Any], *lines: str) -> None:
-    from concept_geom.views.style import number
 
     frame = frame.loc[:, ~frame.columns.duplicated()]
     cells = frame.astype(object).where(frame.notna(), None).values

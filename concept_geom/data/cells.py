@@ -14,8 +14,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import minimum_spanning_tree
+import scipy
 
 from ..concepts import Concept, ConceptSpec, Label
 from .tables.labels import read_labels
@@ -56,8 +55,8 @@ def _joining(points: np.ndarray, cost: np.ndarray) -> np.ndarray:
     lines = points[cheap_first, :1] * count + points[cheap_first, 1:]
     distinct, firsts = np.unique(lines, return_index=True)  # of equal lines, the cheapest
     ends = np.array(np.divmod(distinct, count), np.int32)
-    graph = coo_array((cost[cheap_first[firsts // lines.shape[1]]], ends), (count, count))
-    return np.isin(cost, minimum_spanning_tree(graph.tocsr()).data)
+    graph = scipy.sparse.coo_array((cost[cheap_first[firsts // lines.shape[1]]], ends), (count, count))
+    return np.isin(cost, scipy.sparse.csgraph.minimum_spanning_tree(graph.tocsr()).data)
 
 # %% ../../nbs/api/data/cells.ipynb #71dcbdb5
 def _affordable(

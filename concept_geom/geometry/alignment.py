@@ -8,8 +8,8 @@ __all__ = ['ALIGNMENTS', 'procrustes', 'hungarian']
 # %% ../../nbs/api/geometry/alignment.ipynb #798d344c
 from collections.abc import Callable
 
+import scipy
 import torch
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 # %% ../../nbs/api/geometry/alignment.ipynb #b611a7c6
@@ -22,7 +22,7 @@ def procrustes(new: Tensor, previous: Tensor) -> Tensor:
 def hungarian(new: Tensor, previous: Tensor) -> Tensor:
     "Reorder and flip the columns of `new` to match `previous`."
     worth = (previous.T @ new).abs()
-    _, order = linear_sum_assignment(worth.cpu().numpy(), maximize=True)
+    _, order = scipy.optimize.linear_sum_assignment(worth.cpu().numpy(), maximize=True)
     matched = new[:, order]
     cosines = (matched * previous).sum(0)
     return torch.where(cosines < 0, -matched, matched)

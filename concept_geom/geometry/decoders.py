@@ -11,8 +11,8 @@ import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 import torch
-from scipy.optimize import minimize_scalar, nnls
 from torch import Tensor
 
 from ..concepts import Concept
@@ -110,7 +110,7 @@ def _class_point(decoder: Decoder, index: int) -> Tensor:
     # The shortest step with normals @ step >= shortfall, in units of the spread.
     system = torch.cat([normals.T * decoder.spread, shortfall[None]]).numpy()
     goal = np.eye(len(system))[-1]
-    solution, _ = nnls(system, goal, maxiter=100 * system.shape[1])
+    solution, _ = scipy.optimize.nnls(system, goal, maxiter=100 * system.shape[1])
     residual = system @ solution - goal
     if abs(residual[-1]) < _NO_RESIDUAL:
         raise InputError(
@@ -203,5 +203,5 @@ def calibrated(decoder: Decoder, z: Tensor, codes: Tensor) -> Decoder:
         confidence = probabilities.amax(1).clamp(_NEVER_SURE, 1 - _NEVER_SURE)
         return torch.nn.functional.binary_cross_entropy(confidence, soft).item()
 
-    best = minimize_scalar(surprise, bounds=_LOG_TEMPERATURES, method="bounded")
+    best = scipy.optimize.minimize_scalar(surprise, bounds=_LOG_TEMPERATURES, method="bounded")
     return replace(decoder, temperature=math.exp(best.x))

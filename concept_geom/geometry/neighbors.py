@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 # %% ../../nbs/api/geometry/neighbors.ipynb #ea33558a
 RANK = 24
@@ -135,8 +134,8 @@ def _beyond_chance(found: _Pairs) -> np.ndarray:
 def linked(pairs: np.ndarray, count: int) -> np.ndarray:
     "A number for each of `count` rows, shared by those that a chain of `pairs`, of shape (2, n), connects."
     ends = tuple(pairs.astype(np.int32))  # SciPy 1.11 gives nonsense for 64-bit indices, and raises nothing
-    links = coo_array((np.ones(pairs.shape[1], bool), ends), (count, count))
-    return connected_components(links, directed=False)[1]
+    links = scipy.sparse.coo_array((np.ones(pairs.shape[1], bool), ends), (count, count))
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1]
 
 # %% ../../nbs/api/geometry/neighbors.ipynb #3ff10380
 def _spread(points: np.ndarray, sets: np.ndarray, reach: np.ndarray) -> np.ndarray:

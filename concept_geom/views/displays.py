@@ -14,10 +14,10 @@ import pandas as pd
 
 from ..concepts import Concept
 from ..data.dataset import ConceptData
-from ..errors import listing
+from ..errors import listing, number
 from ..models.concept_model import ConceptModel
 from .repair import repair_lines, repair_tables
-from .style import Rows, data_uri, number, render, word
+from .style import Rows, data_uri, render, word
 
 # %% ../../nbs/api/views/displays.ipynb #b2914fc7
 def labels_of(data: ConceptData, row: int) -> dict[str, Any]:

@@ -8,9 +8,10 @@ __all__ = ['depth_table', 'repair_tables', 'repair_lines']
 # %% ../../nbs/api/views/repair.ipynb #59ff804d
 from typing import Any
 
+from ..errors import number
 from ..experiment.evaluation import Score
 from .audit.tables import change_tables
-from .style import Rows, number
+from .style import Rows
 
 # %% ../../nbs/api/views/repair.ipynb #13a59a47
 def _score(scores: dict[str, Any], model: str, measure: str) -> str:

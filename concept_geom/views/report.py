@@ -12,13 +12,13 @@ from typing import Any
 import pandas as pd
 
 from ..data.dataset import ConceptData
-from ..errors import counted
+from ..errors import counted, number
 from ..geometry.metrics import errors
 from ..models.concept_model import ConceptModel
 from ..models.scoring import Scored
 from .plots import plot_coefficients, plot_confusion, plot_errors, plot_history
 from .repair import repair_lines, repair_tables
-from .style import Rows, data_uri, number, png, render
+from .style import Rows, data_uri, png, render
 
 # %% ../../nbs/api/views/report.ipynb #57f1610b
 _SCORES = {

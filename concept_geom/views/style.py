@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['COLORS', 'SEQUENTIAL', 'DIVERGING', 'Rows', 'series_style', 'class_styles', 'line_styles', 'plain', 'told_apart',
-           'word', 'number', 'with_unit', 'axes_or_new', 'label_grid', 'png', 'data_uri', 'render']
+           'word', 'with_unit', 'axes_or_new', 'label_grid', 'png', 'data_uri', 'render']
 
 # %% ../../nbs/api/views/style.ipynb #8412682d
 import base64
@@ -111,13 +111,6 @@ def told_apart(labels: Sequence[object], most: int = 28) -> list[str]:
 def word(label: object) -> str:
     "A label, for a caption."
     return f"{label:.3g}" if isinstance(label, float) and abs(label) < 999 else str(label)
-
-# %% ../../nbs/api/views/style.ipynb #d736ac50
-def number(value: Any) -> str:
-    "A score, for a table."
-    if not isinstance(value, float):
-        return "–" if value is None else str(value)
-    return f"{value:.3f}" if abs(value) < 1000 and (abs(value) >= 0.01 or not value) else f"{value:.3g}"
 
 # %% ../../nbs/api/views/style.ipynb #46bfad71
 def with_unit(concept: Concept) -> str:

@@ -10,10 +10,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, expit
+import scipy
 
 # %% ../../../nbs/api/geometry/repair/acceptance.ipynb #703a72b9
-LADDER = np.r_[expit(np.arange(80, -11, -1) / 10), 0]  # confidences, from 0.9997 down
+LADDER = np.array(
+    [*(1 / (1 + math.exp(-step / 10)) for step in range(80, -11, -1)), 0]
+)  # confidences, from 0.9997 down
 _BELOW_FLOORS = (
     0.01,
     0.02,
@@ -65,7 +67,7 @@ RISK = 0.1
 
 def _luck(wrong: np.ndarray, reached: np.ndarray, precision: float) -> np.ndarray:
     "The chance of so few mistakes, if only `precision` of such answers were right."
-    return betainc(np.maximum(reached - wrong, 1e-12), wrong + 1, precision)
+    return scipy.special.betainc(np.maximum(reached - wrong, 1e-12), wrong + 1, precision)
 
 # %% ../../../nbs/api/geometry/repair/acceptance.ipynb #74b9f929
 _MORE_REVIEWS, _MOST_COST = 0.5, 0.053

@@ -13,8 +13,9 @@ from itertools import groupby
 import numpy as np
 from matplotlib.axes import Axes
 
+from ...errors import number
 from .plots import SWEEP_SCORES, plot_against_share, plot_cells, plot_learning, plot_stability
-from ..style import Rows, data_uri, number, png, render
+from ..style import Rows, data_uri, png, render
 from ...workflows.studies.study import Run, Study
 
 # %% ../../../nbs/api/views/studies/report.ipynb #0a04b290
