@@ -14,9 +14,9 @@ from photos import parser, print_means, tasks
 from repair import zero_shot
 
 from concept_geom.data.inputs.images import Images
+from concept_geom.experiment.names import read_names
 from concept_geom.geometry.repair.rule import fit_rule
 from concept_geom.models.encoders.texts import text_half
-from concept_geom.workflows.names.reading import read_names
 from concept_geom.workflows.repair.repairing import features_of, frozen_encoder
 
 

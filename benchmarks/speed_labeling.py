@@ -53,9 +53,9 @@ def fill_cache(photos: Path, truth: np.ndarray) -> None:
     import torch
 
     from concept_geom.data.inputs.finding import images_in
+    from concept_geom.experiment.names import read_names
     from concept_geom.models.encoders.features import cached_features
     from concept_geom.models.encoders.texts import text_half
-    from concept_geom.workflows.names.reading import read_names
     from concept_geom.workflows.repair.repairing import frozen_encoder
 
     images = images_in([photos])

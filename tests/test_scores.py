@@ -159,7 +159,7 @@ def test_twenty_thousand_labels_of_the_default_encoder_are_all_fitted():
     from concept_geom.data.grid import Grid
     from concept_geom.data.inputs.vectors import Vectors
     from concept_geom.experiment.samples import GridSamples
-    from concept_geom.workflows.repair.trials import most_rows
+    from concept_geom.experiment.trials import most_rows
 
     labels = pd.DataFrame({"a": np.arange(200) % 100, "b": np.arange(200) % 50}).map("v{}".format)
     grid = Grid.of(cg.read(labels, list(labels), embeddings=np.ones((200, 1))))

@@ -158,6 +158,12 @@ class Trained:
     def numbers(self) -> dict[int, Linear]:
         return {k: own.fit(*self.training.number_rows(k, self.kept)) for k, own in self.training.regressions.items()}
 
+    @property
+    def joined_numbers(self) -> Linear:
+        "All the regressions as one."
+        vectors, biases = zip((self.fit.rule.vectors[:, :0], self.fit.rule.mean[:0]), *self.numbers.values())
+        return torch.cat(vectors, 1), torch.cat(biases)
+
     @cached_property
     def logistic(self) -> Linear:
         "The probes of all concepts' levels."

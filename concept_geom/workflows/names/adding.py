@@ -18,13 +18,13 @@ from ...concepts import ConceptSpec, Label, label_key
 from ...data.tables.declared import read_declared, read_words
 from ...data.tables.table import Table
 from ...errors import InputError, listing, unknown
+from ...experiment.names import read_names, words_of
 from ...limits import check_limit
 from ...models.concept_model import ConceptModel
 from ...models.devices import default_float32, device_of
 from ...models.encoders.texts import text_half_again
 from ...models.repaired import RepairHead
 from ...progress import say
-from .reading import read_names, words_of
 from ..repair.new_classes import rule_places, with_head
 
 # %% ../../../nbs/api/workflows/names/adding.ipynb #aad6671d

@@ -15,8 +15,8 @@ from ...data.dataset import ConceptData
 from ...data.grid import Grid
 from ...data.inputs.vectors import Vectors
 from ...errors import InputError, listing
+from ...experiment.names import grid_names
 from ...geometry.repair.rule import completed_levels
-from .reading import grid_names
 
 # %% ../../../nbs/api/workflows/names/guessing.ipynb #ecdebfc6
 def unlabeled_concepts(data: ConceptData) -> tuple[str, ...]:

@@ -24,10 +24,10 @@ from ...data.sampling import sample_of
 from ...errors import InputError, unknown, warn
 from ...experiment.folds import hidden_cells
 from ...experiment.samples import GridSamples
+from ...experiment.trials import Trials, choose_mix, mix_name, most_rows
 from ...limits import check_limit
 from ...models.devices import default_float32
-from .head import finished
-from .trials import Trials, choose_mix, mix_name, most_rows
+from .head import calibration, finished
 
 # %% ../../../nbs/api/workflows/repair/estimator.ipynb #ebf31ef9
 def _as_frame(y: Any) -> pd.DataFrame:
@@ -154,7 +154,7 @@ class ConceptClassifier(ClassifierMixin, _RepairedFeatures):
         name = mix_name(self.mix, target is not None)
         trials, classes = _trials(X, labels, target, self.blocks, self.random_state)
         self.mix_ = choose_mix(trials, name)
-        held_out = trials.calibration(self.mix_, name != "labels") if self.calibrate else None
+        held_out = calibration(trials, self.mix_, name != "labels") if self.calibrate else None
         parts = finished(trials.final, self.mix_, trials.shown, held_out)
         self.head_ = parts.head.double()  # in float32, a row's answer would round differently in another batch
         self.pool_ = parts.axes.double()

@@ -25,7 +25,9 @@ from ...data.sampling import sample_of
 from ...errors import InputError, Problems, listing, unknown, warn
 from ...experiment.answers import Answers
 from ...experiment.evidence import Guesses, RepairEvidence, guessed_levels
+from ...experiment.names import grid_names
 from ...experiment.samples import GridSamples
+from ...experiment.trials import Trials, choose_mix, mix_name, most_rows
 from ...geometry.repair.mix import Mix
 from ...models.branch import Branch
 from ...models.concept_model import ConceptModel, load
@@ -45,13 +47,11 @@ from ..audit.origin import Origin
 from ..audit.predictions.grading import graded_rows
 from ..audit.predictions.reading import Predictions, read_predictions
 from ..names.guessing import guess_note, unlabeled_concepts, with_guesses
-from ..names.reading import grid_names
 from ..outputs import is_run
 from .advice import beyond_features, separate_groups_note
-from .head import finished
+from .head import calibration, finished
 from .summary import Summary, summarize
 from .suspects import suspects
-from .trials import Trials, choose_mix, mix_name, most_rows
 from .unlabeled import new_rows, open_pool, unlike_test_rows
 
 # %% ../../../nbs/api/workflows/repair/repairing.ipynb #3ecd4993
@@ -260,7 +260,7 @@ def repaired(data: ConceptData, request: Request, origin: Origin) -> tuple[Conce
     )
     trials.fit_folds()
     mix = choose_mix(trials, name)
-    parts = finished(trials.final, mix, trials.shown, trials.calibration(mix, name != "labels"), len(trials.of_rows))
+    parts = finished(trials.final, mix, trials.shown, calibration(trials, mix, name != "labels"), len(trials.of_rows))
     met = data.met | np.isin(data.inputs.fingerprints, met_before)
     summary = summarize(trials, mix, samples.to_score(split == "test", _MOST_TEST_ROWS), met[grid.rows])
 

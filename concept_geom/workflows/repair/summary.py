@@ -19,9 +19,9 @@ from ...experiment.answers import Answers, Readout, ask
 from ...experiment.evaluation import Evaluation, Score, accuracy, evaluation
 from ...experiment.folds import Fold, stray_cells
 from ...experiment.readouts import Trained
+from ...experiment.trials import Trials
 from ...geometry.metrics import blind_error
 from ...geometry.repair.mix import EVEN, Mix
-from .trials import Trials
 
 # %% ../../../nbs/api/workflows/repair/summary.ipynb #77e935fe
 _IMAGINED_ROWS = 500  # in each fold

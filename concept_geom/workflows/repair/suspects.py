@@ -15,9 +15,9 @@ import pandas as pd
 from ...data.dataset import ConceptData
 from ...experiment.folds import apart, dealt
 from ...experiment.readouts import Trained
+from ...experiment.trials import Trials
 from ...geometry.repair.mix import EVEN
 from ...geometry.repair.noise import LabelNoise
-from .trials import Trials
 
 # %% ../../../nbs/api/workflows/repair/suspects.ipynb #10f539b1
 def _fits(trials: Trials) -> Iterator[Trained]:
