@@ -53,7 +53,19 @@ def _turn_start(period: float, low: float, high: float) -> float:
 # %% ../nbs/api/concepts.ipynb #421fa62e
 @dataclass(frozen=True)
 class Concept:
-    "A concept's name, kind and labels."
+    """One kind of label, such as color. Data and models have theirs in `concepts`.
+
+    Attributes:
+        name: As its column is called.
+        kind: categorical, continuous or circular.
+        period: A circular concept's full turn.
+        classes: A categorical concept's labels, in the order of their indices.
+        low: The least of the numbers that it was made from.
+        high: The greatest.
+
+    >>> model.concepts["color"].classes
+    ('blue', 'green', 'red')
+    """
 
     name: str
     kind: str  # categorical, continuous or circular

@@ -57,15 +57,31 @@ class _Message(Exception):
 
 # %% ../nbs/api/errors.ipynb #4836d41f
 class InputError(_Message, ValueError):
-    "Something that the user gave can't be used. The command line prints the message and exits with 2."
+    """Something that you gave can't be used. A command prints the message, and exits with 2.
+
+    >>> try:
+    ...     cg.read("labels.csv", ["colr"])
+    ... except cg.InputError as error:
+    ...     message = str(error)  # the cause, and the way out
+    """
 
 # %% ../nbs/api/errors.ipynb #c38c4fdb
 class TrainingError(_Message, RuntimeError):
-    "Training went wrong: the loss isn't finite, or the encoder collapsed."
+    """Training went wrong: the loss isn't finite, or the encoder collapsed.
+
+    >>> try:
+    ...     model = cg.fit(data, epochs=1, lr=0.1)
+    ... except cg.TrainingError:
+    ...     model = cg.fit(data, epochs=1, lr=0.001)
+    """
 
 # %% ../nbs/api/errors.ipynb #79af1c40
 class ConceptWarning(_Message, UserWarning):
-    "The result stands, but has a weakness that the user should know of."
+    """The result stands, but has a weakness that you should know of.
+
+    >>> import warnings
+    >>> warnings.simplefilter("error", cg.ConceptWarning)  # stop at the first
+    """
 
 # %% ../nbs/api/errors.ipynb #2cc546ac
 in_background = ContextVar("in_background", default=False)  # set by a thread whose work nobody is watching

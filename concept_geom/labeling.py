@@ -91,7 +91,10 @@ class Labeling:
 
     @property
     def labels(self) -> pd.DataFrame:
-        "`labels.csv`, as it is now."
+        """`labels.csv`, as it is now.
+
+        >>> so_far = labeling.labels
+        """
         table = next(table_pieces(self.out / LABELS, self.session.sheet.concepts, None, None))
         return table.frame.reset_index(drop=True)
 
@@ -103,7 +106,10 @@ class Labeling:
             del _RUNNING[self.out]
 
     def finish(self) -> ConceptModel | None:
-        "Stop, and return the model, fitted to every label and saved. None if the labels are too few for one."
+        """Stop, and return the model, fitted to every label and saved. None if the labels are too few for one.
+
+        >>> model = labeling.finish()
+        """
         with self._finishing:
             if _RUNNING.get(self.out) is self:
                 self.session.finish()
@@ -135,7 +141,14 @@ class Labeling:
         return {"lines": [done, f"The labels and the model are in {self.out}. To use it:"], "command": command}
 
     def serve(self, port: int = 0, browser: bool = True) -> ConceptModel | None:
-        "Show the page in a browser until the person finishes or presses Ctrl-C, and then `finish`."
+        """Show the page in a browser until you press Finish there or Ctrl-C here, and then `finish`.
+
+        Args:
+            port: On the loopback address; by default, any free one.
+            browser: Open the link, besides printing it.
+
+        >>> model = labeling.serve(port=8123, browser=False)
+        """
         try:
             with Server(self.desk, port) as server, suppress(KeyboardInterrupt):
                 print(f"Label at {server.link}", file=sys.stderr, flush=True)  # even if messages are silenced
@@ -166,20 +179,39 @@ class Labeling:
 
 # %% ../nbs/api/labeling.ipynb #14103bdd
 def label(
-    data: Any,  # what `cg.read` returns; or a folder, a table or a pattern, with `concepts`
-    out: "str | os.PathLike[str]",  # the RUN folder. If it holds earlier answers, labeling goes on from those
-    concepts: Sequence[str] | str | None = None,  # each NAME=a,b,c, or NAME
+    data: Any,
+    out: "str | os.PathLike[str]",
+    concepts: Sequence[str] | str | None = None,
     *,
-    unlabeled: Any = None,  # more images to label: a folder, a table or a list
-    encoder: Any = None,  # this and the next four are as in `cg.repair`
+    unlabeled: Any = None,
+    encoder: Any = None,
     size: int | None = None,
     seed: int = 0,
     device: Any = "auto",
     precision: str | None = None,
-    overwrite: bool = False,  # replace a model that labeling didn't make. Labels are never replaced
-    **options: Any,  # as in `cg.read`
+    overwrite: bool = False,
+    **options: Any,
 ) -> Labeling:
-    "Label the images that matter by confirming a model's guesses, and keep that model up to date in `out`."
+    """Label the images that matter by confirming a model's guesses, and keep that model up to date in `out`.
+
+    The result shows the page when it ends a notebook's cell. In a script, call its `serve()`.
+
+    Args:
+        data: A folder, a table or a pattern of paths; or what `cg.read` returns.
+        out: The RUN folder. If it holds earlier answers, labeling goes on from those.
+        concepts: Each as NAME=a,b,c, or as NAME if you will type its values on the page.
+        unlabeled: More images to label: a folder, a table or a list.
+        encoder: siglip (the default), quick, timm:NAME, hf:NAME, a folder, or your own module.
+        size: The images' size in pixels, in place of the encoder's own.
+        seed: Of the random part of each batch, and of the folds.
+        device: auto, or a torch device.
+        precision: auto, or float32 for exact features.
+        overwrite: Replace a model that another command left in `out`. Labels are never replaced.
+        options: As for `cg.read`.
+
+    >>> labeling = cg.label("photos", "tagger", ["color=red,green,blue"])
+    >>> model = labeling.finish()  # once you are done on the page
+    """
     is_read = isinstance(data, ConceptData)
     if is_read and (concepts is not None or options):
         raise InputError("This data has been read already. Give its concepts and options to cg.read.")

@@ -45,14 +45,26 @@ def run_job(job: Job, out: Path, resume: bool = False) -> ConceptModel:
 # %% ../nbs/api/runs.ipynb #bffd1d65
 def train(
     data: ConceptData,
-    out: "str | os.PathLike[str]",  # the RUN folder
+    out: "str | os.PathLike[str]",
     settings: Settings | None = None,
     resume: bool = False,
     overwrite: bool = False,
     cbs: Sequence[Any] = (),
-    **options: Any,  # fields of `Settings`
+    **options: Any,
 ) -> ConceptModel:
-    "`cg.fit`, with checkpoints and a RUN folder: the twin of `concept-geom train`."
+    """`cg.fit`, with checkpoints and a RUN folder, as `concept-geom train` makes them.
+
+    Args:
+        data: What `cg.read` returns.
+        out: The RUN folder, which gets the model, its scores and a report.
+        settings: A `cg.Settings`.
+        resume: Go on from the checkpoint in `out`.
+        overwrite: Replace an earlier run in `out`.
+        cbs: Your own fastai callbacks.
+        options: Fields of `cg.Settings`, which override `settings`.
+
+    >>> model = cg.train(data, "trained", epochs=1)
+    """
     out = Path(out).expanduser()
     with claim_run(out, overwrite, resume, trains=True, inputs=[getattr(data, "source", None)]):
         return run_job(fit_job(data, Settings.of(settings, **options), cbs), out, resume)

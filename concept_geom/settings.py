@@ -98,36 +98,70 @@ _BY_CONCEPT = ("dims", "loss", "weight", "temperature", "invariant")
 # %% ../nbs/api/settings.ipynb #9dbc7c9d
 @dataclass(frozen=True)
 class Settings:
-    "How to train."
+    """How to train. It is frozen, and checked when it is made. A field left at None is chosen to suit the data.
 
-    method: str = "expansion"  # expansion, separate, heads, or a baseline: sum, famo, nash or imtl
-    preset: str | None = None  # paper-set1 or paper-set2, the Domain Expansion authors' recipe; or short-set1 or 2
-    encoder: Any = "auto"  # auto, small, tiny, resnet18, resnet50, timm:NAME, hf:NAME, a folder, or an nn.Module
-    freeze: bool = False  # train only a small head, on features that are computed once
-    size: int | None = None  # the images' longer side, in pixels
+    Args:
+        method: expansion, separate, heads, or a baseline: sum, famo, nash or imtl.
+        preset: paper-set1 or paper-set2, the recipe of Domain Expansion's authors; or short-set1 or short-set2.
+        encoder: auto, small, resnet18, resnet50, timm:NAME, hf:NAME, a folder, or an nn.Module.
+        freeze: Train only a small head, on features that are computed once.
+        size: The images' longer side, in pixels.
+        epochs: The passes over the training rows.
+        lr: The peak learning rate.
+        batch_size: The rows in a step.
+        weight_decay: The optimizer's; 0.01 by default.
+        augment: The transforms that replace the default set, or "none".
+        balance: A categorical concept whose classes are drawn equally often.
+        seed: Of the weights, the batches and the augmentation.
+        device: auto, or a torch device's name.
+        precision: auto, which is mixed where the device has that; or float32.
+        dims: The number of axes, by concept.
+        loss: By concept: rnc, supcon, or your own fn(z, y).
+        weight: The weight of the loss, by concept.
+        scale_free: The weight of the term that lets axes with little variance learn.
+        retention: How firmly `extend` by fine-tuning holds the old coefficients; the paper's λ.
+        extra_loss: Your own fn(z, y) of two dicts by concept, which is added to the loss.
+        invariant: For `separate`: by concept, the transforms that its encoder learns to ignore.
+        align: How new axes are matched with the old: procrustes, hungarian or none.
+        cov_fraction: The share of the training rows that a refresh of the axes reads.
+        seen_per_value: Hold out all but this many cells for each value of the first two concepts.
+        select: The epoch to keep: valid, last, oracle (by the test rows) or spearman (on the validation rows).
+        temperature: Of rnc or supcon, by concept; 2 by default.
+        epoch_rows: The most training rows in an epoch.
+        warm_start: Begin a pretrained encoder at a closed-form fit, and hold its early layers.
+
+    >>> settings = cg.Settings(epochs=1, dims={"size": 2})
+    >>> model = cg.fit(data, settings)
+    """
+
+    method: str = "expansion"
+    preset: str | None = None
+    encoder: Any = "auto"
+    freeze: bool = False
+    size: int | None = None
     epochs: int | None = None
     lr: float | None = None
     batch_size: int | None = None
     weight_decay: float | None = None
-    augment: Transforms | None = None  # replaces the default set; "none" for no augmentation
-    balance: str | None = None  # a categorical concept whose classes are sampled evenly
+    augment: Transforms | None = None
+    balance: str | None = None
     seed: int = 0
     device: str = "auto"
-    precision: str = "auto"  # mixed where the device has it; or float32
-    dims: Mapping[str, int] = field(default_factory=dict)  # axes, by concept
-    loss: Mapping[str, str | Callable[..., Any]] = field(default_factory=dict)  # rnc, supcon or fn(z, y), by concept
-    weight: Mapping[str, float] = field(default_factory=dict)  # of the loss, by concept
-    scale_free: float | None = None  # the weight of the term that wakes flat axes
-    retention: float = 0.1  # λ: how firmly `extend` by fine-tuning holds the old coefficients
-    extra_loss: Callable[..., Any] | None = None  # fn(z, y) of two dicts by concept, added to the loss
-    invariant: Mapping[str, Transforms] = field(default_factory=dict)  # for `separate`, by concept
-    align: str | None = None  # procrustes, hungarian or none
-    cov_fraction: float | None = None  # the share of training rows that a refresh reads
-    seen_per_value: int | None = None  # hold out all but this many cells per value of the first two concepts
-    select: str | None = None  # the epoch to keep: valid, last, oracle (by test rows) or spearman (on valid rows)
-    temperature: Mapping[str, float] = field(default_factory=dict)  # of rnc or supcon, by concept; 2 by default
-    epoch_rows: int | None = None  # the most training rows in an epoch
-    warm_start: bool | None = None  # a pretrained encoder begins at a closed-form fit, and its early layers are held
+    precision: str = "auto"
+    dims: Mapping[str, int] = field(default_factory=dict)
+    loss: Mapping[str, str | Callable[..., Any]] = field(default_factory=dict)
+    weight: Mapping[str, float] = field(default_factory=dict)
+    scale_free: float | None = None
+    retention: float = 0.1
+    extra_loss: Callable[..., Any] | None = None
+    invariant: Mapping[str, Transforms] = field(default_factory=dict)
+    align: str | None = None
+    cov_fraction: float | None = None
+    seen_per_value: int | None = None
+    select: str | None = None
+    temperature: Mapping[str, float] = field(default_factory=dict)
+    epoch_rows: int | None = None
+    warm_start: bool | None = None
 
     def __post_init__(self) -> None:
         for name, value in _checked_fields(vars(self)).items():

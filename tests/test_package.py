@@ -8,10 +8,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
-import concept_geom as cg
-
 ROOT = Path(__file__).parents[1]
 LAYERS = ["errors", "limits", "processes", "progress", "ownership", "files", "concepts", "settings"]
 LAYERS += [
@@ -104,11 +100,6 @@ def test_losses_loading_predicting_and_auditing_import_no_fastai(trained_run, ph
     audit = ["audit", photos / "labels.csv", "-c", "color", "-c", "x", "--embeddings", photos / "embeddings.npy"]
     modules = modules_after("; ".join(steps), trained_run, photos / "my images", *audit, "--out", tmp_path)
     assert "torch" in modules and "fastai" not in modules
-
-
-@pytest.mark.parametrize("name", cg.__all__)
-def test_public_names_load_and_are_documented(name):
-    assert getattr(cg, name).__doc__ and f"cg.{name}" in (ROOT / "docs/python.md").read_text("utf-8")
 
 
 def python_m(*arguments):

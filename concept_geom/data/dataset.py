@@ -24,7 +24,16 @@ from ..errors import InputError, listing
 # %% ../../nbs/api/data/dataset.ipynb #3938a00d
 @dataclass(frozen=True, eq=False, repr=False)
 class ConceptData:
-    "A row per image or vector."
+    """What `cg.read` returns: a row for each image or vector, with its labels and its side of the split.
+
+    Attributes:
+        concepts: Each `Concept`, by name.
+        split: For each row: train, valid, test or unused.
+
+    >>> data = cg.read("labels.csv", ["shape", "color"])
+    >>> len(data) == len(data.split)
+    True
+    """
 
     concepts: dict[str, Concept]
     codes: np.ndarray  # (rows, concepts) float64: a class's index or a value; NaN where missing
@@ -50,7 +59,13 @@ class ConceptData:
         return len(self.codes)
 
     def rows(self, split: str) -> np.ndarray:
-        "The positions of the train, valid or test rows."
+        """The positions of the rows on one side of the split.
+
+        Args:
+            split: train, valid or test.
+
+        >>> test_rows = data.rows("test")
+        """
         return np.flatnonzero(self.split == split)
 
     @cached_property
@@ -85,11 +100,21 @@ class ConceptData:
         return replace(self, split=completed_split(self.given_split, self.ids, self.classes, self.seed, met))
 
     def column(self, name: str) -> np.ndarray:
+        """One concept's labels as floats: the classes' indices, or the values. NaN marks a missing one.
+
+        Args:
+            name: The concept.
+
+        >>> sizes = data.column("size")
+        """
         return self.codes[:, list(self.concepts).index(name)]
 
     @property
     def labels(self) -> pd.DataFrame:
-        "The labels as the user wrote them."
+        """The labels as you wrote them, a column for each concept.
+
+        >>> counts = data.labels.value_counts(["shape", "color"])
+        """
         columns = {}
         for concept, codes in zip(self.concepts.values(), self.codes.T):
             known = np.flatnonzero(~np.isnan(codes))
@@ -99,17 +124,32 @@ class ConceptData:
 
     @property
     def vectors(self) -> np.ndarray:
-        "The embeddings as an (n, D) float32 array, row for row with `labels`."
+        """The embeddings as an (n, D) float32 array, row for row with `labels`.
+
+        >>> X = cg.read("labels.csv", "shape", embeddings="features.npy").vectors
+        """
         if self.inputs.kind != "vectors":
             raise InputError(f"These are {self.inputs.kind}, not vectors. `model.embed(data)` gives their features.")
         return self.inputs.reader(Preprocessing("vectors", self.inputs.shape))(np.arange(len(self))).numpy()
 
     def pictures(self, rows: Iterable[int]) -> list[Image.Image | None]:
-        "These rows' images; None for a vector."
+        """Some rows' PIL images. A vector has None.
+
+        Args:
+            rows: Their positions.
+
+        >>> first, second = data.pictures([0, 1])
+        """
         return [self.inputs.picture(int(row)) for row in rows]
 
     def subset(self, rows: np.ndarray) -> "ConceptData":
-        "These rows, given by position or by a mask."
+        """Some of the rows, which keep their sides of the split.
+
+        Args:
+            rows: Their positions, or a mask.
+
+        >>> red = data.subset(data.labels.color == "red")
+        """
         rows = np.arange(len(self))[rows]
         columns = {name: getattr(self, name) for name in ("codes", "split", "given_split", "groups", "numbers", "ids")}
         picked = {name: column[rows] for name, column in columns.items() if column is not None}

@@ -44,11 +44,36 @@ from ..progress import say
 
 # %% ../../nbs/api/data/reading.ipynb #2dc47ee9
 def read(
-    source: Any,  # a table, a pattern of paths, a data set's name, a torch Dataset or fastai DataLoaders
-    concepts: Sequence[str] | str | None = None,  # each NAME, NAME:KIND or NAME=a,b,c
-    **options: Any,  # the fields of `ReadOptions`: images, embeddings, group, root, skip_bad and more
+    source: Any,
+    concepts: Sequence[str] | str | None = None,
+    **options: Any,
 ) -> ConceptData:
-    "Read labels and their images or embeddings."
+    """Read and check labels, with their images or embeddings. Every problem is listed in one `InputError`.
+
+    Args:
+        source: A table or its path, a pattern such as "photos/{shape}/{color}/*", a folder, a data set's name, a torch
+            Dataset or fastai DataLoaders.
+        concepts: The labels to read, each as NAME, NAME:KIND or NAME=a,b,c. KIND is categorical, continuous or
+            circular=PERIOD.
+        options: Any of the following.
+            images: Where the images are: a folder, a template such as "images/{id}.jpg", an array or a list.
+            embeddings: A vector for each row, in the images' place: an array, a file or shards.
+            image_column: The column of paths, if several could be.
+            id_column: The column that joins the embeddings or the images to the table.
+            group: A column whose equal values stay on one side of the split.
+            root: The folder of a named data set's files.
+            rows: How many rows of a named data set to take.
+            seed: Draws the split, and those rows.
+            skip_bad: Leave out the rows whose image or vector can't be used.
+            encoding: The table's text encoding.
+            decimal: The table's decimal mark.
+            clean: A training Dataset's twin without augmentation.
+            describe: A table of words for codes, with the columns concept, value and words.
+
+    >>> data = cg.read("labels.csv", ["shape", "color", "size:continuous"])
+    >>> list(data.concepts)
+    ['shape', 'color', 'size']
+    """
     return read_for("any", source, concepts, ReadOptions.of(**options))
 
 # %% ../../nbs/api/data/reading.ipynb #53b2b096

@@ -18,12 +18,22 @@ from .moments import widest_float
 
 # %% ../../nbs/api/geometry/losses.ipynb #7d2be1fc
 def rnc_loss(
-    z: Tensor,  # coefficients, (n, d)
-    y: Tensor,  # labels, (n,); NaN where missing
+    z: Tensor,
+    y: Tensor,
     temperature: float = 2.0,
-    period: float | None = None,  # the full turn of a circular label
+    period: float | None = None,
 ) -> Tensor:
-    "Rank-N-Contrast: rows should lie as their labels rank."
+    """Rank-N-Contrast: rows should lie as their labels rank.
+
+    Args:
+        z: The coefficients, (n, d).
+        y: The labels, (n,). NaN leaves a row out.
+        temperature: Divides the distances.
+        period: The full turn of a circular label.
+
+    >>> z = torch.randn(4, 2, requires_grad=True)
+    >>> cg.rnc_loss(z, torch.tensor([0.0, 10, 180, 350]), period=360).backward()
+    """
     if period is not None and not period > 0:
         raise InputError(f"The period must be above zero, not {period}.")
     z, y, known = _checked(z, y, temperature)
@@ -36,11 +46,20 @@ def rnc_loss(
 
 # %% ../../nbs/api/geometry/losses.ipynb #75fb2120
 def supcon_loss(
-    z: Tensor,  # coefficients, (n, d)
-    y: Tensor,  # class indices, (n,); NaN where missing
+    z: Tensor,
+    y: Tensor,
     temperature: float = 2.0,
 ) -> Tensor:
-    "Supervised contrastive loss: rows of one class should lie together."
+    """Supervised contrastive loss: rows of one class should lie together.
+
+    Args:
+        z: The coefficients, (n, d).
+        y: The classes' indices, (n,). NaN leaves a row out.
+        temperature: Divides the distances.
+
+    >>> z = torch.randn(4, 2, requires_grad=True)
+    >>> cg.supcon_loss(z, torch.tensor([0, 0, 1, 1])).backward()
+    """
     z, y, known = _checked(z, y, temperature)
     if len(y) < 2:
         return z[:0].sum()

@@ -19,7 +19,21 @@ from .moments import Moments
 
 # %% ../../nbs/api/geometry/pooling.ipynb #03ddd9cb
 class OrthogonalPooling(nn.Module):
-    "Turns features (n, D) into each concept's coefficients."
+    """Turns features (n, D) into each concept's coefficients, on orthogonal axes.
+
+    Args:
+        n_features: D.
+        dims: Each concept's number of axes.
+        align: How a refresh matches the new axes with the old: procrustes, hungarian or none.
+
+    Attributes:
+        mean: The mean feature, (D,).
+        basis: All axes as columns, concept after concept.
+
+    >>> pool = cg.OrthogonalPooling(8, {"color": 2, "size": 1})
+    >>> pool(torch.randn(100, 8))["color"].shape
+    torch.Size([100, 2])
+    """
 
     mean: Tensor
     basis: Tensor
@@ -27,9 +41,9 @@ class OrthogonalPooling(nn.Module):
 
     def __init__(
         self,
-        n_features: int,  # D
-        dims: Mapping[str, int],  # each concept's number of axes
-        align: str = "procrustes",  # or hungarian, or none
+        n_features: int,
+        dims: Mapping[str, int],
+        align: str = "procrustes",
     ) -> None:
         super().__init__()
         _check_layout(n_features, dims, align)
@@ -49,7 +63,14 @@ class OrthogonalPooling(nn.Module):
 
     @torch.no_grad()
     def refresh(self, features: Tensor | Iterable[Tensor] | Moments) -> Tensor:
-        "Set the mean and the axes from features, whole or in chunks. Returns each axis's cosine with its last self."
+        """Set the mean and the axes, as you do once an epoch. Returns each axis's cosine with its last self.
+
+        Args:
+            features: Those of the training rows, (n, D), whole or in chunks.
+
+        >>> pool = cg.OrthogonalPooling(8, {"color": 2, "size": 1})
+        >>> cosines = pool.refresh(torch.randn(100, 8))
+        """
         previous, moments = self.basis.cpu().double(), _moments_of(features)
         current = _next_basis(previous, moments, self.frozen, self.align if self.refreshes else "none")
         if not self.frozen:

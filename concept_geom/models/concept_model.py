@@ -42,7 +42,15 @@ from .storage import MODEL_FILES, ModelParts, load_parts, save_parts
 
 # %% ../../nbs/api/models/concept_model.ipynb #36585447
 class ConceptModel(nn.Module):
-    "An encoder in whose features each concept has its own axes."
+    """An encoder in whose features each concept has its own axes. `cg.fit`, `cg.repair` and `cg.load` return one.
+
+    Attributes:
+        suspects: Fresh from `cg.repair`, a table of the labels that are likeliest to be wrong. Otherwise None.
+
+    >>> model = cg.load("run")
+    >>> list(model.predict("photos").columns)
+    ['shape', 'color', 'size']
+    """
 
     def __init__(self, parts: ModelParts) -> None:
         super().__init__()
@@ -55,12 +63,23 @@ class ConceptModel(nn.Module):
     @classmethod
     def from_parts(
         cls,
-        encoder: nn.Module,  # takes pixels from 0 to 1, or the data's own tensors
+        encoder: nn.Module,
         pool: OrthogonalPooling,
         data: ConceptData,
-        size: int | None = None,  # the images' longer side, if the encoder didn't see them at their own size
+        size: int | None = None,
     ) -> "ConceptModel":
-        "Finish a plain PyTorch loop: refresh once more, then fit the decoders. The parts are copied."
+        """Finish a plain PyTorch loop: refresh once more, then fit the decoders. The parts are copied.
+
+        Args:
+            encoder: Your trained module. It takes pixels from 0 to 1, or the data's own tensors.
+            pool: The `cg.OrthogonalPooling` that it was trained with.
+            data: What `cg.read` returns.
+            size: The images' longer side, if the encoder didn't see them at their own size.
+
+        >>> encoder = torch.nn.Conv2d(3, 16, 3)
+        >>> pool = cg.OrthogonalPooling(16, {"shape": 2, "color": 2, "size": 1})
+        >>> model = cg.ConceptModel.from_parts(encoder, pool, data)
+        """
         if set(pool.dims) != set(data.concepts):
             raise InputError(
                 f"The pool has {listing(pool.dims)}, but the data has {listing(data.concepts)}. Match them."
@@ -79,12 +98,19 @@ class ConceptModel(nn.Module):
 
     @property
     def concepts(self) -> dict[str, Concept]:
-        "Each concept, with the classes or the range that it was trained on."
+        """Each concept, with the classes or the range that it was trained on.
+
+        >>> model.concepts["size"].kind
+        'continuous'
+        """
         return {name: decoder.concept for name, decoder in self.parts.decoders.items()}
 
     @property
     def preprocessing(self) -> Preprocessing:
-        "What `forward` takes. All branches share the size."
+        """What `forward` takes. All branches share the size.
+
+        >>> channels, height, width = model.preprocessing.shape
+        """
         return self.parts.branches[0].encoder.preprocessing
 
     @property
@@ -93,23 +119,38 @@ class ConceptModel(nn.Module):
 
     @property
     def mean(self) -> Tensor:
-        "μ, (D,)."
+        """The mean feature μ, (D,).
+
+        >>> centered = features - model.mean
+        """
         return self.space.mean.float()
 
     @property
     def axes(self) -> dict[str, Tensor]:
-        "Each concept's orthonormal columns, (D, d)."
+        """Each concept's orthonormal columns, (D, d).
+
+        >>> z = (features - model.mean) @ model.axes["color"]
+        """
         return {name: axes.float() for name, axes in self.space.axes.items()}
 
     @property
     def history(self) -> pd.DataFrame:
-        "A row per epoch: losses, validation scores, and each concept's least stable axis."
+        """A row for each epoch: the losses, the validation scores, and each concept's least stable axis.
+
+        >>> last_epoch = model.history.iloc[-1]
+        """
         return pd.DataFrame(self.parts.record.get("history", []))
 
     # From images to features
 
     def forward(self, x: Tensor) -> Tensor:
-        "Features (n, D) of a batch: images (n, 3, H, W) as uint8 or from 0 to 1, or vectors."
+        """The features (n, D) of a batch, with gradients.
+
+        Args:
+            x: Images (n, 3, H, W), as uint8 or from 0 to 1; or vectors.
+
+        >>> features = model(torch.rand(2, *model.preprocessing.shape))
+        """
         return torch.cat([branch(x) for branch in self.branches], 1)
 
     def quickened(self) -> Callable[[Tensor], Tensor]:
@@ -131,13 +172,26 @@ class ConceptModel(nn.Module):
         return self.feature_batches(inputs, np.arange(len(inputs)), precision)
 
     def embed(self, images: Any, precision: str | None = None) -> Tensor:
-        "Features (n, D) of paths, bytes, PIL images, arrays or a `ConceptData`; of vectors, for a model of those."
+        """The features (n, D) of any number of images.
+
+        Args:
+            images: A folder, paths, bytes, PIL images, arrays or a `ConceptData`; vectors, for a model of those.
+            precision: auto or float32, in place of the model's own.
+
+        >>> features = model.embed("photos")
+        """
         return torch.cat(list(self._batches(images, precision)))
 
     # From features to labels
 
     def coefficients(self, features: Features) -> dict[str, Tensor]:
-        "Each concept's coefficients, (n, d)."
+        """By concept, the values (n, d) on its axes.
+
+        Args:
+            features: From `embed`.
+
+        >>> z = model.coefficients(features)["color"]
+        """
         space = self.space
         rows = as_rows(space, features)
         return {name: like(space.coefficients(rows, name), features) for name in space.axes}
@@ -152,24 +206,52 @@ class ConceptModel(nn.Module):
     def decode(
         self, features: Features, confidence: bool = False, unknown: float | None = None, *, accept: float | None = None
     ) -> pd.DataFrame:
-        "A column of labels per concept. Classes can also get `NAME_confidence`, `NAME_accepted` and `NAME_unknown`."
+        """A table of labels, with a column for each concept.
+
+        Args:
+            features: From `embed`, or from an edit.
+            confidence: As for `predict`.
+            unknown: As for `predict`.
+            accept: As for `predict`.
+
+        >>> labels = model.decode(features)
+        """
         return self._decoding(confidence, unknown, accept)(features)
 
     def predict(
         self,
         images: Any,
         confidence: bool = False,
-        unknown: float | None = None,  # flag new classes, and this share of the known ones
+        unknown: float | None = None,
         precision: str | None = None,
         *,
-        accept: float | None = None,  # mark answers of which this share is right
+        accept: float | None = None,
     ) -> pd.DataFrame:
-        "Embed, then decode."
+        """A table of labels, with a row for each image and a column for each concept.
+
+        Args:
+            images: As for `embed`.
+            confidence: Add `NAME_confidence` for each concept with classes.
+            unknown: Add `NAME_unknown`, which flags new classes, and this share of the known ones' rows.
+            precision: As for `embed`.
+            accept: Add `NAME_accepted`, which marks answers of which this share is right.
+
+        >>> tags = model.predict("photos", confidence=True, accept=0.97)
+        >>> to_review = tags[~tags.color_accepted]
+        """
         decoding = self._decoding(confidence, unknown, accept)
         return pd.concat(map(decoding, self._batches(images, precision)), ignore_index=True)
 
     def predict_proba(self, images: Any, precision: str | None = None) -> dict[str, pd.DataFrame]:
-        "For each categorical concept, calibrated probabilities with a column per class."
+        """For each categorical concept, a table of calibrated probabilities with a column for each class.
+
+        Args:
+            images: As for `embed`.
+            precision: As for `embed`.
+
+        >>> list(model.predict_proba("photos")["color"].columns)
+        ['blue', 'green', 'red']
+        """
         z = self.coefficients(self.embed(images, precision).double())
         return {
             name: pd.DataFrame(decoder.probabilities(z[name]).numpy(), columns=list(decoder.concept.classes))
@@ -194,7 +276,14 @@ class ConceptModel(nn.Module):
         return {**scored.metrics(record.get("cells"), record.get("scored_dims")), **told}
 
     def evaluate(self, data: ConceptData, precision: str | None = None) -> dict[str, Any]:
-        "Scores on the test rows; without a `split` column, on the rows that the model has never met."
+        """The scores, as in `metrics.json`, on the rows that the model has never met.
+
+        Args:
+            data: What `cg.read` returns. If its table has a `split` column, only the test rows count.
+            precision: As for `embed`.
+
+        >>> accuracy = model.evaluate(data)["concepts"]["color"]["accuracy"]
+        """
         return self.metrics_of(self.scored(data, precision))
 
     # Edits and search
@@ -205,48 +294,117 @@ class ConceptModel(nn.Module):
         return self.space
 
     def edit(self, features: Features, labels: Mapping[str, Any]) -> Tensor:
-        "Set concepts to labels: one for all rows, or one per row."
+        """Set concepts to labels, and leave the other concepts as they are.
+
+        Args:
+            features: (n, D), or (D,) for one row.
+            labels: By concept, one label for all rows or one for each.
+
+        >>> model.decode(model.edit(features[0], {"color": "green"})).color[0]
+        'green'
+        """
         return edited(self._editable(), features, labels)
 
     def shift(self, features: Features, amounts: Mapping[str, Any]) -> Tensor:
-        "Add amounts to continuous or circular concepts, in their own units."
+        """Add amounts to continuous or circular concepts.
+
+        Args:
+            features: (n, D), or (D,) for one row.
+            amounts: By concept and in its own units, one amount for all rows or one for each.
+
+        >>> larger = model.shift(features, {"size": 1.5})
+        """
         return shifted(self._editable(), features, amounts)
 
     def compose(self, labels: Mapping[str, Any] | pd.DataFrame) -> Tensor:
-        "Features from labels alone. A concept that is left out stays at its mean."
+        """Features from labels alone.
+
+        Args:
+            labels: By concept, one label or a list. A concept that is left out stays at its mean.
+
+        >>> green_star = model.compose({"shape": "star", "color": "green"})
+        """
         return self.edit(self.mean[None], labels)
 
     def transfer(self, features: Features, source: Features, concepts: str | Sequence[str]) -> Tensor:
-        "Take concepts from `source`'s features."
+        """Take concepts from other features.
+
+        Args:
+            features: Those to change.
+            source: Those to take from: one row, or as many.
+            concepts: A name, or a list.
+
+        >>> colored_like_the_first = model.transfer(features, features[0], "color")
+        """
         return transferred(self._editable(), features, source, concepts)
 
     def remove(self, features: Features, concepts: str | Sequence[str]) -> Tensor:
-        "Set concepts' coefficients to zero, their mean."
+        """Set concepts' coefficients to zero, their mean.
+
+        Args:
+            features: (n, D), or (D,) for one row.
+            concepts: A name, or a list.
+
+        >>> colorless = model.remove(features, "color")
+        """
         return self.transfer(features, self.space.mean, concepts)
 
     def reconstruct(self, features: Features) -> Tensor:
-        "Keep only what the concepts' axes hold."
+        """Keep only what the concepts' axes hold.
+
+        Args:
+            features: (n, D), or (D,) for one row.
+
+        >>> unexplained = features - model.reconstruct(features)
+        """
         kept = self.transfer(self.space.mean, features, list(self.concepts))
         return like(torch.atleast_2d(kept), features)
 
     def add(self, first: Features, second: Features) -> Tensor:
-        "μ + (first − μ) + (second − μ)."
+        """Add features about their mean: μ + (first − μ) + (second − μ).
+
+        Args:
+            first: (n, D), or (D,) for one row.
+            second: One row, or as many.
+
+        >>> green_star = model.add(model.compose({"shape": "star"}), model.compose({"color": "green"}))
+        """
         return summed(self.space, first, second, 1)
 
     def subtract(self, first: Features, second: Features) -> Tensor:
-        "μ + (first − μ) − (second − μ)."
+        """Subtract features about their mean: μ + (first − μ) − (second − μ).
+
+        Args:
+            first: (n, D), or (D,) for one row.
+            second: One row, or as many.
+
+        >>> difference = model.subtract(features[0], features[1])
+        """
         return summed(self.space, first, second, -1)
 
     def search(
         self,
-        queries: Features | str | Sequence[str],  # features; or words, if the encoder reads text
+        queries: Features | str | Sequence[str],
         gallery: Features | ConceptData,
         k: int = 5,
-        concepts: str | Sequence[str] | None = None,  # compare only these axes; by default, all and then the rest
-        where: Any = None,  # a mask of gallery rows, or the labels that they must have, as in {"type": "Shirts"}
-        labels: pd.DataFrame | None = None,  # the gallery's, for `where`, unless it is a `ConceptData`
+        concepts: str | Sequence[str] | None = None,
+        where: Any = None,
+        labels: pd.DataFrame | None = None,
     ) -> pd.DataFrame:
-        "Each query's nearest gallery rows: `query`, `rank` from 1, `match` and `distance`."
+        """Each query's nearest gallery rows, as a table of `query`, `rank` from 1, `match` and `distance`.
+
+        Args:
+            queries: Features; or words, if the encoder reads text.
+            gallery: The features to search among, or a `ConceptData`.
+            k: The matches for each query.
+            concepts: Compare only these concepts' axes. By default all count, and then the rest of the features.
+            where: A mask of the gallery's rows, or the labels that they must have, as in {"shape": "star"}.
+            labels: The gallery's labels, for `where`, unless it is a `ConceptData`.
+
+        >>> matches = model.search(model.edit(features[0], {"color": "green"}), features, k=3)
+        >>> matches["rank"].tolist()
+        [1, 2, 3]
+        """
         if isinstance(gallery, ConceptData):
             labels = gallery.labels if labels is None else labels
             gallery = self.embed(gallery)
@@ -264,20 +422,45 @@ class ConceptModel(nn.Module):
     # Keeping, growing and showing it
 
     def save(self, folder: "str | os.PathLike[str]", overwrite: bool = False) -> None:
-        "Write `model.safetensors` and `model.json`, atomically."
+        """Write `model.safetensors` and `model.json`, atomically. `cg.load` opens them.
+
+        Args:
+            folder: Where to.
+            overwrite: Replace an earlier model there.
+
+        >>> model.save("copy")
+        """
         folder = Path(folder).expanduser()
         with claim_folder(folder, MODEL_FILES, overwrite):
             save_parts(self.parts, folder)
 
     def export(self, path: "str | os.PathLike[str]", overwrite: bool = False) -> dict[str, Any]:
-        "Write an ONNX file, a JSON file that describes it and, for images, a script that serves it."
+        """Write an ONNX file, a JSON file that describes it and, for images, a script that serves it.
+
+        Args:
+            path: Of the ONNX file. The others go beside it.
+            overwrite: Replace an earlier export.
+
+        >>> description = model.export("tagger/model.onnx")
+        """
         with claim_file(path := Path(path).expanduser(), overwrite), default_float32():
             return export_onnx(self.parts, path, overwrite)
 
     def extend(
         self, data: ConceptData | str | Sequence[str], strategy: str = "branch", **settings: Any
     ) -> "ConceptModel":
-        "A new model that has `data`'s concepts, their new classes, or values named as in `colour=teal`, too."
+        """A new model that knows more concepts, or more classes. This one stays as it is.
+
+        Args:
+            data: What `cg.read` returns, with new concepts or with new classes of the old ones. Or values by name,
+                as in "color=teal", if the encoder reads text.
+            strategy: For new concepts: branch, which changes no old prediction, or finetune.
+            settings: Fields of `cg.Settings`, for training new concepts; or `describe`, for names.
+
+        >>> wider = model.extend(cg.read("labels.csv", "side"), epochs=1)
+        >>> list(wider.concepts)
+        ['shape', 'color', 'size', 'side']
+        """
         from concept_geom.workflows.extend import extend
 
         return extend(self, data, strategy, **settings)
@@ -300,8 +483,16 @@ class ConceptModel(nn.Module):
 def load(
     folder: "str | os.PathLike[str]",
     device: Any = "auto",
-    encoder: nn.Module | Sequence[nn.Module] | None = None,  # where the encoder was your own module
+    encoder: nn.Module | Sequence[nn.Module] | None = None,
 ) -> ConceptModel:
-    "Open a saved model. It needs no network, no training data and no fastai."
+    """Open a saved model. It needs no network, no training data and no fastai.
+
+    Args:
+        folder: A RUN, or what `model.save` wrote.
+        device: auto, or a torch device.
+        encoder: If the encoder was your own module, a new one of its kind; or a list, with one for each branch.
+
+    >>> model = cg.load("run")
+    """
     model = ConceptModel(load_parts(Path(folder).expanduser(), encoder))
     return model.to(pick_device(device, model.branches[0].encoder))

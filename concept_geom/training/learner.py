@@ -251,10 +251,21 @@ class ConceptLearner(Learner):
 def concept_learner(
     data: ConceptData,
     settings: Settings | None = None,
-    cbs: Callback | Sequence[Callback] = (),  # your own callbacks
-    **options: Any,  # fields of `Settings`
+    cbs: Callback | Sequence[Callback] = (),
+    **options: Any,
 ) -> ConceptLearner:
-    "A Learner that shapes a space for `data`'s concepts."
+    """A fastai Learner that shapes a space. Train it as any other; its `to_model()` then gives a `ConceptModel`.
+
+    Args:
+        data: What `cg.read` returns.
+        settings: A `cg.Settings`.
+        cbs: Your own fastai callbacks.
+        options: Fields of `cg.Settings`, which override `settings`.
+
+    >>> learn = cg.concept_learner(data)
+    >>> learn.fit_one_cycle(1)
+    >>> model = learn.to_model()
+    """
     plan = make_plan(data, Settings.of(settings, **options))
     say(plan.describe())
     return ConceptLearner(plan, Feed(data.inputs, plan.encoder, plan.settings.freeze, plan.device), cbs)

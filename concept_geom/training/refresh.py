@@ -32,7 +32,17 @@ def in_lr_find(learn: Any) -> bool:
 
 # %% ../../nbs/api/training/refresh.ipynb #2035c311
 class BasisRefresh(Callback):
-    "Sets μ and the axes before the first epoch and after each one's training, so that validation sees fresh ones."
+    """The callback that computes the mean and the axes. `cg.concept_learner` adds it for you.
+
+    It runs before the first epoch and after each one's training, so that validation sees fresh axes.
+
+    Attributes:
+        stability: By concept, each axis's cosine with what it was before the last refresh.
+
+    >>> refresh = cg.concept_learner(data).basis_refresh
+    >>> isinstance(refresh, cg.BasisRefresh)
+    True
+    """
 
     order = 5
 

@@ -184,11 +184,21 @@ class AuditExplorer(Explorer):
 # %% ../../nbs/api/views/explorer.ipynb #41fea881
 def explore(
     subject: ConceptModel | Audit,
-    data: ConceptData | None = None,  # a model's gallery; for an audit of embeddings, the same rows with their images
-    k: int = 6,  # images at a time
-    encoder: str | None = None,  # of an audit of several; by default the first
+    data: ConceptData | None = None,
+    k: int = 6,
+    encoder: str | None = None,
 ) -> Explorer:
-    "A widget to explore a model or an audit in a notebook."
+    """A widget to explore a model or an audit in a notebook. End a cell with it.
+
+    Args:
+        subject: A model, or an audit.
+        data: A model's gallery. For an audit of embeddings, the same rows with their images.
+        k: How many images to show at a time.
+        encoder: Which one, in an audit of several; by default the first.
+
+    >>> explorer = cg.explore(model, data)
+    >>> explorer.controls["color"].value = "green"  # as if you had chosen it
+    """
     if not isinstance(k, int) or k < 1:
         raise InputError(f"k is the number of images to show, at least 1, not {k!r}.")
     if isinstance(subject, ConceptModel):

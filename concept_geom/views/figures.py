@@ -28,10 +28,20 @@ def plot_concept(
     model: ConceptModel,
     data: ConceptData,
     name: str,
-    kind: str = "axes",  # or errors: a histogram for a number, the confusions for classes
+    kind: str = "axes",
     ax: Axes | None = None,
 ) -> Axes:
-    "One concept, on the rows that `evaluate` scores."
+    """Draw one concept, on the rows that `evaluate` scores.
+
+    Args:
+        model: The model.
+        data: What `cg.read` returns.
+        name: The concept.
+        kind: axes, its coefficients; or errors, a histogram for a number and the confusions for classes.
+        ax: The matplotlib axes to draw on; by default, new ones.
+
+    >>> ax = cg.plot_concept(model, data, "color")
+    """
     _check("kind", kind, ["axes", "errors"])
     scored = model.scored(data)
     _check("concept", name, list(scored.codes))
@@ -51,10 +61,18 @@ _HISTORY_LABELS = {
 
 def plot_history(
     model: ConceptModel,
-    kind: str = "loss",  # or accuracy, mae or stability
+    kind: str = "loss",
     ax: Axes | None = None,
 ) -> Axes:
-    "A score by epoch."
+    """Draw a score of training, by epoch.
+
+    Args:
+        model: A trained model.
+        kind: loss, accuracy, mae or stability.
+        ax: The matplotlib axes to draw on; by default, new ones.
+
+    >>> ax = cg.plot_history(model, "accuracy")
+    """
     recorded = [key for key in _HISTORY_LABELS if any(column.endswith(f"_{key}") for column in model.history)]
     _check("recorded score", kind, recorded)
     return plots.plot_history(model.history, f"_{kind}", _HISTORY_LABELS[kind], ax)
@@ -62,12 +80,22 @@ def plot_history(
 # %% ../../nbs/api/views/figures.ipynb #b49363d3
 def plot_audit(
     report: Audit,
-    kind: str = "accuracy",  # by cell; or grid: the cells' means; or cosines: between the concepts' vectors
-    encoder: str | None = None,  # of several; by default the first
+    kind: str = "accuracy",
+    encoder: str | None = None,
     ax: Axes | None = None,
-    concept: str | None = None,  # whose accuracy to show; by default the mean of all
+    concept: str | None = None,
 ) -> Axes:
-    "The first two concepts of an audit."
+    """Draw the first two concepts of an audit.
+
+    Args:
+        report: What `cg.audit` returns.
+        kind: accuracy, by cell; grid, the cells' means; or cosines, between the concepts' vectors.
+        encoder: Which one, in an audit of several; by default the first.
+        ax: The matplotlib axes to draw on; by default, new ones.
+        concept: Whose accuracy to show; by default the mean of all.
+
+    >>> ax = cg.plot_audit(report, concept="shape")
+    """
     check_grid(report.grid.levels)
     drawn = {"grid": audit_plots.plot_additive_grid, "cosines": audit_plots.plot_cosines}
     _check("kind", kind, ["accuracy", *drawn])
@@ -84,10 +112,18 @@ def plot_audit(
 # %% ../../nbs/api/views/figures.ipynb #5608f908
 def plot_sweep(
     study: Study,
-    score: str = "zero_shot",  # or decodability, r2, mean_abs_cos, or any other score in its table
+    score: str = "zero_shot",
     ax: Axes | None = None,
 ) -> Axes:
-    "A sweep's score against the share of cells seen."
+    """Draw a sweep's score against the share of cells seen.
+
+    Args:
+        study: What `cg.sweep` returns.
+        score: zero_shot, decodability, r2, mean_abs_cos, or any other score in its table.
+        ax: The matplotlib axes to draw on; by default, new ones.
+
+    >>> ax = cg.plot_sweep(study)
+    """
     if "share" not in study.runs[0]:
         raise InputError("This study is no sweep. Read its `table`, or let it show itself.")
     _check("score", score, list(study.runs[0]["scores"]))

@@ -159,7 +159,15 @@ def _strip(pictures: Sequence[Any]) -> Image.Image:
 
 # %% ../../nbs/api/views/plots.ipynb #bb6a93b9
 def plot_images(pictures: Sequence[Any], captions: Sequence[str] = (), ax: Axes | None = None) -> Axes:
-    "Paths, bytes, PIL images or arrays side by side, each above its caption. None leaves a gap."
+    """Draw images side by side.
+
+    Args:
+        pictures: Paths, bytes, PIL images or arrays. None leaves a gap.
+        captions: The text under each.
+        ax: The matplotlib axes to draw on; by default, new ones.
+
+    >>> ax = cg.plot_images(data.pictures([0, 1]), ["first", "second"])
+    """
     if not hasattr(pictures, "__len__") or isinstance(pictures, str | bytes) or not len(pictures):
         raise InputError("Give a list of one or more images, as in cg.plot_images(data.pictures(rows)).")
     ax = axes_or_new(ax, (1.6 * len(pictures), 2.2))

@@ -120,8 +120,17 @@ def fit_job(data: ConceptData, settings: Settings, cbs: Sequence[Any] = ()) -> J
 def fit(
     data: ConceptData,
     settings: Settings | None = None,
-    cbs: Sequence[Any] = (),  # your own fastai callbacks
-    **options: Any,  # fields of `Settings`
+    cbs: Sequence[Any] = (),
+    **options: Any,
 ) -> ConceptModel:
-    "Train a model in which each concept has its own axes."
+    """Train a model in which each concept has its own orthogonal axes.
+
+    Args:
+        data: What `cg.read` returns.
+        settings: A `cg.Settings`.
+        cbs: Your own fastai callbacks.
+        options: Fields of `cg.Settings`, which override `settings`.
+
+    >>> model = cg.fit(cg.read("labels.csv", ["color", "size:continuous"]), epochs=1)
+    """
     return fit_job(data, Settings.of(settings, **options), cbs).run()

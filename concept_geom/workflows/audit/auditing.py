@@ -221,25 +221,50 @@ def run_audit(data: ConceptData, request: Request, origin: Origin) -> Audit:
 
 # %% ../../../nbs/api/workflows/audit/auditing.ipynb #6f865bf5
 def audit(
-    features: Any = None,  # (n, D) as an array, a tensor or a file; with `encoder`, images; or what `cg.read` returns
-    labels: Any = None,  # a DataFrame or a table's path
-    concepts: Sequence[str] | None = None,  # by default, every column
+    features: Any = None,
+    labels: Any = None,
+    concepts: Sequence[str] | None = None,
     *,
-    encoder: Any = None,  # timm:NAME, hf:NAME, a folder, a module, a model or a RUN; a list or dict compares several
-    predictions: Any = None,  # a table, its path, an array, or a dict of arrays; a list of tables compares models
-    predicted: Mapping[str, str] | None = None,  # by concept, the column of `predictions` that holds its answers
-    classes: Any = None,  # the model's classes in order: a list or a file, or a dict of those by concept
-    target: str | None = None,  # grade this concept alone
-    seen_per_value: int | None = None,  # the paper's cyclic split, over the first two concepts
-    holdout: Any = None,  # or a table of the cells to hold out
-    exclude: Any = None,  # a table of cells that can't exist
+    encoder: Any = None,
+    predictions: Any = None,
+    predicted: Mapping[str, str] | None = None,
+    classes: Any = None,
+    target: str | None = None,
+    seen_per_value: int | None = None,
+    holdout: Any = None,
+    exclude: Any = None,
     seed: int = 0,
     size: int | None = None,
     device: Any = "auto",
-    precision: str | None = None,  # float32 for exact features; by default auto, or a trained model's own
-    **options: Any,  # as for `cg.read`
+    precision: str | None = None,
+    **options: Any,
 ) -> Audit:
-    "Find where a model's predictions fail, and how features do on combinations of labels that they never saw."
+    """Find where a model's predictions fail, and how features do on combinations of labels that they never saw.
+
+    Args:
+        features: (n, D), as an array, a tensor or a file. With `encoder`, images; with `predictions` alone, the table
+            of labels. Or what `cg.read` returns.
+        labels: A DataFrame, or a table's path.
+        concepts: The columns to audit; by default, all.
+        encoder: timm:NAME, hf:NAME, a folder, a module, a model or a RUN. A list or a dict compares several.
+        predictions: A table, its path, an array, or a dict of arrays by concept. A list of tables compares models.
+        predicted: By concept, the column of `predictions` that holds its answers.
+        classes: The model's classes in order: a list or a file, or a dict of those by concept.
+        target: The one concept to grade.
+        seen_per_value: Hold out all but this many cells for each value, by the paper's cyclic split of the first two
+            concepts. By default, each cell is held out in turn.
+        holdout: Or a table of the cells to hold out.
+        exclude: A table of cells that can't exist, and so are never suggested for collecting.
+        seed: Of the split, the held-out cells and the samples.
+        size: The images' size in pixels, in place of the encoder's own.
+        device: auto, or a torch device.
+        precision: float32 for exact features. By default auto, or a trained model's own.
+        options: As for `cg.read`.
+
+    >>> report = cg.audit("features.npy", "labels.csv", ["shape", "color"])
+    >>> report["grades"]
+    {'shape': 'holds', 'color': 'holds'}
+    """
     request = Request(encoder, predictions, target, seen_per_value, holdout, exclude, seed, size, device, precision)
     request = replace(request, predicted=predicted, classes=classes)
     if isinstance(features, ConceptData):

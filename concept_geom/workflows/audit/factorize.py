@@ -45,20 +45,37 @@ class Factorization:
 
     @property
     def levels(self) -> dict[str, list[Label]]:
+        """Each concept's values, in the order of its `vectors`.
+
+        >>> factors.levels["color"]
+        ['blue', 'green', 'red']
+        """
         return {side.name: list(side.values) for side in self._grid.levels}
 
     @property
     def mean(self) -> Tensor:
-        "u₀, (D,)."
+        """The part that all cells share, (D,). It is the paper's u₀.
+
+        >>> blue = factors.mean + factors.vectors["color"][0]
+        """
         return torch.tensor(self._evidence.fit.mean)
 
     @property
     def vectors(self) -> dict[str, Tensor]:
-        "Each concept's vectors, (levels, D), which sum to zero."
+        """Each concept's vectors, (levels, D), which sum to zero.
+
+        >>> blue, green, red = factors.vectors["color"]
+        """
         return {name: torch.tensor(u) for name, u in zip(self._grid.names, self._evidence.fit.vectors)}
 
     def compose(self, labels: Mapping[str, Any] | pd.DataFrame) -> Tensor:
-        "The vectors (n, D) of any cells, seen or not. A concept that is left out adds nothing."
+        """The features (n, D) of any cells, seen or not.
+
+        Args:
+            labels: By concept, one value or a list. A concept that is left out adds nothing.
+
+        >>> stars = factors.compose({"shape": "star", "color": ["red", "green"]})
+        """
         total, sides = self._evidence.fit.mean[None], dict(zip(self._grid.names, self._grid.levels))
         for name, given in labels.items():
             if name not in sides:
@@ -75,7 +92,15 @@ class Factorization:
         return torch.tensor(total)
 
     def predict(self, features: Any, method: str = "default") -> pd.DataFrame:
-        "Each row's level of each concept, by projection, whitened, oblique, probe or additive, which is the default."
+        """Each row's level of each concept.
+
+        Args:
+            features: (n, D), or (D,) for one row.
+            method: additive (the default), projection (the paper's), whitened, oblique or probe.
+
+        >>> factors.predict(factors.compose({"shape": "star", "color": "green"})).values.tolist()
+        [['star', 'green']]
+        """
         if method not in (methods := ["default", *ADDITIVE_RULES, "probe"]):
             raise InputError(unknown("method", method, methods))
         method = "additive" if method == "default" else method
@@ -98,12 +123,22 @@ class Factorization:
 
 # %% ../../../nbs/api/workflows/audit/factorize.ipynb #7856279c
 def factorize(
-    features: Any,  # an array, a tensor or a file: (n, D)
-    labels: Any,  # a DataFrame or a table's path; rows that its split column marks as test are left out
-    concepts: Sequence[str] | None = None,  # by default, every column
-    **options: Any,  # as for `cg.read`
+    features: Any,
+    labels: Any,
+    concepts: Sequence[str] | None = None,
+    **options: Any,
 ) -> Factorization:
-    "Fit features as a sum of concept vectors."
+    """Fit features as a mean plus one vector for each label: a green star is mean + green + star.
+
+    Args:
+        features: (n, D), as an array, a tensor or a file.
+        labels: A DataFrame, or a table's path. Rows that its split column marks as test are left out.
+        concepts: The columns to use; by default, all.
+        options: As for `cg.read`.
+
+    >>> factors = cg.factorize("features.npy", "labels.csv", ["shape", "color"])
+    >>> green_star = factors.compose({"shape": "star", "color": "green"})
+    """
     data = read_labeled(labels, concepts, ReadOptions.of(embeddings=features, **options))
     usable = np.ones(len(data), bool) if data.given_split is None else np.isin(data.given_split, ["train", "valid"])
     assert isinstance(data.inputs, Vectors)

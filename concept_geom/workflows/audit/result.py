@@ -33,7 +33,10 @@ AUDIT_FILES = ("audit.json", "cells.csv", "mistakes.csv", "collect.csv", "report
 # %% ../../../nbs/api/workflows/audit/result.ipynb #00337c05
 @dataclass(frozen=True, repr=False)
 class Audit:
-    "The audit of a model's predictions, of an embedding, or of several side by side. Index it like `audit.json`."
+    """What `cg.audit` returns. Index it like `audit.json`. It prints its verdict, and shows its page in a notebook.
+
+    >>> sentences = report["verdict"]
+    """
 
     findings: dict[str, Findings]  # by the embedding's name
     data: ConceptData
@@ -45,7 +48,11 @@ class Audit:
     summary: dict[str, Any]  # the other keys
 
     def to_dict(self) -> dict[str, Any]:
-        "The content of `audit.json`."
+        """The content of `audit.json`.
+
+        >>> "zero_shot" in report.to_dict()
+        True
+        """
         results = {name: {"schema_version": 1, **keys} for name, keys in self.embeddings.items()}
         own = {"encoders": results} if len(results) > 1 else next(iter(results.values()), {})
         return {"schema_version": 1, **own, **self.summary}
@@ -75,17 +82,27 @@ class Audit:
 
     @property
     def cells(self) -> pd.DataFrame:
-        "A row per cell: its labels, whether it was seen, its rows, and its accuracy."
+        """A row for each cell: its labels, whether it was seen, its rows, and its accuracy.
+
+        >>> len(report.cells)  # three shapes in three colors
+        9
+        """
         return self._table(lambda answers: cell_table(answers, self.training))
 
     @property
     def mistakes(self) -> pd.DataFrame:
-        "A row per wrong image, with its true and its predicted labels."
+        """A row for each wrong image, with its true and its predicted labels.
+
+        >>> report.mistakes.to_csv("to_check.csv")
+        """
         return self._table(lambda answers: mistake_table(answers, self.data))
 
     @property
     def collect(self) -> pd.DataFrame | None:
-        "A row per cell that is short of training rows, the most useful first. None if those are unknown."
+        """A row for each cell that is short of training rows, the most useful first. None if those are unknown.
+
+        >>> most_wanted = report.collect.head(3)
+        """
         if not (own := self["coverage"]):
             return None
         return plan_table(self.grid, own["collect_next"], own["collect_next_has"], own["collect_next_rows"])
@@ -95,7 +112,14 @@ class Audit:
         return self.grid.guessed
 
     def save(self, folder: "str | os.PathLike[str]", overwrite: bool = False) -> None:
-        "Write `audit.json`, `cells.csv`, `mistakes.csv`, `collect.csv` and `report.html`."
+        """Write `audit.json`, `cells.csv`, `mistakes.csv`, `collect.csv` and `report.html`.
+
+        Args:
+            folder: Where to.
+            overwrite: Replace an earlier audit there.
+
+        >>> report.save("audit")
+        """
         folder = Path(folder).expanduser()
         with (
             claim_folder(folder, AUDIT_FILES, overwrite, [self.data.source, *self.models]),

@@ -123,15 +123,28 @@ def _mean_accuracy(predicted: pd.DataFrame, labels: pd.DataFrame, concepts: list
 
 # %% ../../../nbs/api/workflows/repair/estimator.ipynb #73d46ff2
 class ConceptClassifier(ClassifierMixin, _RepairedFeatures):
-    "Recognizes several concepts at once, in combinations that its training rows lack."
+    """`cg.repair` as a scikit-learn classifier of several concepts at once, on arrays of features.
+
+    Args:
+        target: The one column of `y` to predict. The others are then nuisances, which it mustn't lean on.
+        blocks: The widths of groups of features, which each concept weighs apart.
+        calibrate: Calibrate the probabilities, by cross-validation.
+        random_state: Of the folds and the samples.
+        mix: The cells to expect among new rows: auto, labels or even. By default auto, and even with a target.
+
+    >>> data = cg.read("labels.csv", ["shape", "color"], embeddings="features.npy")
+    >>> classifier = cg.ConceptClassifier().fit(data.vectors, data.labels)
+    >>> list(classifier.predict(data.vectors).columns)
+    ['shape', 'color']
+    """
 
     def __init__(
         self,
-        target: Any = None,  # predict only this column, and take the others as nuisances
-        blocks: Sequence[int] | None = None,  # the widths of groups of features, to be weighed for each concept
-        calibrate: bool = True,  # the confidences, by cross-validation
+        target: Any = None,
+        blocks: Sequence[int] | None = None,
+        calibrate: bool = True,
         random_state: int = 0,
-        mix: str | None = None,  # the cells to expect: auto, labels or even; by default auto, and even with a target
+        mix: str | None = None,
     ) -> None:
         self.target = target
         self.blocks = blocks
@@ -189,7 +202,15 @@ class ConceptClassifier(ClassifierMixin, _RepairedFeatures):
 
 # %% ../../../nbs/api/workflows/repair/estimator.ipynb #939ded50
 class HeldOutCells(BaseCrossValidator):
-    "Folds whose test rows are combinations of `y`'s columns that the training rows lack."
+    """scikit-learn folds whose test rows are combinations of `y`'s columns that the training rows lack.
+
+    Args:
+        n_splits: The number of folds.
+        random_state: Deals the combinations among them.
+
+    >>> data = cg.read("labels.csv", ["shape", "color"], embeddings="features.npy")
+    >>> folds = list(cg.HeldOutCells(2).split(data.vectors, data.labels))  # or pass it as cv=
+    """
 
     def __init__(self, n_splits: int = 5, random_state: int | None = 0) -> None:
         self.n_splits, self.random_state = n_splits, random_state

@@ -296,22 +296,42 @@ def repaired(data: ConceptData, request: Request, origin: Origin) -> tuple[Conce
 # %% ../../../nbs/api/workflows/repair/repairing.ipynb #da0990e5
 def repair(
     data: ConceptData,
-    encoder: Any = None,  # timm:NAME, hf:NAME, a folder or your own module; for images, siglip by default; or quick
+    encoder: Any = None,
     *,
-    model: Any = None,  # or a trained model, or its RUN
-    unlabeled: Any = None,  # more images or vectors: a folder, a table, a file, or anything that `embed` takes
-    target: str | None = None,  # read only this concept, and take the others as nuisances
-    mix: str | None = None,  # the cells to expect: auto, labels or even; by default auto, and even with a target
-    predictions: Any = None,  # your own model's, to compare with; this and the next two are as in `cg.audit`
+    model: Any = None,
+    unlabeled: Any = None,
+    target: str | None = None,
+    mix: str | None = None,
+    predictions: Any = None,
     predicted: dict[str, str] | None = None,
     classes: Any = None,
     size: int | None = None,
     seen_per_value: int | None = None,
     seed: int = 0,
     device: Any = "auto",
-    precision: str | None = None,  # float32 for exact features; by default auto, or a trained model's own
+    precision: str | None = None,
 ) -> ConceptModel:
-    "Fit a model that recognizes combinations of labels that its training rows lack."
+    """Fit a model, on frozen features, that recognizes combinations of labels which its training rows lack.
+
+    Args:
+        data: What `cg.read` returns.
+        encoder: For images: siglip (the default), quick, timm:NAME, hf:NAME, a folder, or your own module.
+        model: A trained model or its RUN, in the encoder's place.
+        unlabeled: More images or vectors: a folder, a table, a file, or anything that `embed` takes.
+        target: The one concept to predict. The others are then nuisances, which it mustn't lean on.
+        mix: The cells to expect among new images: auto, labels or even. By default auto, and even with a target.
+        predictions: Your own model's answers, to compare with; as in `cg.audit`.
+        predicted: By concept, the column of `predictions` that holds its answers.
+        classes: That model's classes in order; as in `cg.audit`.
+        size: The images' size in pixels, in place of the encoder's own.
+        seen_per_value: To try it out: hold out all but this many cells for each value.
+        seed: Of the folds and the samples.
+        device: auto, or a torch device.
+        precision: float32 for exact features. By default auto, or a trained model's own.
+
+    >>> model = cg.repair(cg.read("labels.csv", ["shape", "color"]))
+    >>> tags = model.predict("photos")
+    """
     settings = Settings(size=size, seed=seed, seen_per_value=seen_per_value, device=device)
     request = Request(encoder, model, unlabeled, target, mix, predictions, predicted, classes, precision, settings)
     return repaired(data, request, Origin())[0]

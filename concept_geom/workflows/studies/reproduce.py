@@ -180,19 +180,36 @@ def _overridden(rows: int | None, options: Mapping[str, Any]) -> str:
 # %% ../../../nbs/api/workflows/studies/reproduce.ipynb #83cb93cf
 def reproduce(
     experiment: str,
-    scale: str = "small",  # or paper
-    root: Any = None,  # the data set's folder, or one that holds a folder for each
-    out: Any = None,  # a folder that keeps each finished run, and gets the report
-    only: str | Sequence[str] = (),  # names of data sets, and parts of the labels of the runs to make
-    method: Any = None,  # your own, as for `sweep`, to run beside the paper's
+    scale: str = "small",
+    root: Any = None,
+    out: Any = None,
+    only: str | Sequence[str] = (),
+    method: Any = None,
     seeds: Sequence[int] | None = None,
     rows: int | None = None,
     resume: bool = False,
     overwrite: bool = False,
-    recipe: str = "paper",  # or ours, for our defaults in place of the authors' presets
-    **options: Any,  # fields of `Settings`, which override the experiment's
+    recipe: str = "paper",
+    **options: Any,
 ) -> Study:
-    "Run one of the papers' experiments, and set its figures beside ours."
+    """Run one of the papers' experiments, and set its figures beside ours.
+
+    Args:
+        experiment: Its name, as `concept-geom reproduce --help` lists them.
+        scale: small, or paper.
+        root: The data set's folder, or one that holds a folder for each.
+        out: A folder that keeps each finished run, and gets the report.
+        only: Names of data sets, and parts of the labels of the runs to make.
+        method: Your own, as for `cg.sweep`, to run beside the paper's.
+        seeds: A run is made with each, in place of the experiment's seeds.
+        rows: How many rows of the data set to take.
+        resume: Skip the runs that `out` has.
+        overwrite: Replace an earlier study in `out`.
+        recipe: paper; or ours, for our defaults in place of the authors' presets.
+        options: Fields of `cg.Settings`, which override the experiment's.
+
+    >>> study = cg.reproduce("rotated-mnist", seeds=[0], out="study")
+    """
     chosen = _chosen(experiment, scale, recipe, rows)
     parts = _parts(chosen, scale, root, only, method, seeds, rows, options)
     question = [part.identity() for part in parts]

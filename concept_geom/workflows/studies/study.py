@@ -29,7 +29,10 @@ Run = dict[str, Any]  # what was varied, its `scores` by name, and what the pict
 # %% ../../../nbs/api/workflows/studies/study.ipynb #3e6cec6c
 @dataclass(frozen=True, repr=False)
 class Study:
-    "The runs of a sweep or of an experiment. It shows its report in a notebook."
+    """What `cg.sweep` and `cg.reproduce` return. It prints its table, and shows its report in a notebook.
+
+    >>> best = study.table.sort_values("zero_shot").iloc[-1]
+    """
 
     command: str  # sweep or reproduce
     title: str
@@ -37,17 +40,30 @@ class Study:
     notes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
-        "The content of `sweep.json` or `reproduce.json`."
+        """The content of `sweep.json` or `reproduce.json`.
+
+        >>> runs = study.to_dict()["runs"]
+        """
         return {"schema_version": 1, "title": self.title, "notes": self.notes, "runs": self.runs}
 
     @property
     def table(self) -> pd.DataFrame:
-        "A row per run: what was varied, then its scores."
+        """A row for each run: what was varied, then its scores.
+
+        >>> means = study.table.groupby("method").zero_shot.mean()
+        """
         varied = [{key: value for key, value in run.items() if not isinstance(value, dict | list)} for run in self.runs]
         return pd.DataFrame([own | run["scores"] for own, run in zip(varied, self.runs)])
 
     def save(self, folder: "str | os.PathLike[str]", overwrite: bool = False) -> None:
-        "Write the JSON file, `results.csv` and `report.html`."
+        """Write the JSON file, `results.csv` and `report.html`.
+
+        Args:
+            folder: Where to.
+            overwrite: Replace an earlier study there.
+
+        >>> study.save("sweep")
+        """
         folder = Path(folder).expanduser()
         with claim_folder(folder, _result_files(self.command), overwrite), whole_result(folder) as staged:
             write_table(self.table, staged / "results.csv")

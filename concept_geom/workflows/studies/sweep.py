@@ -130,16 +130,32 @@ def _principal_plane(features: np.ndarray, levels: np.ndarray) -> list[list[floa
 def sweep(
     data: ConceptData,
     seen_per_value: Sequence[int] = (2, 3, 5),
-    method: Any = None,  # a name, a function fn(data, seed), a list of those, or a dict of them or of settings by label
-    seeds: Sequence[int] | None = None,  # by default, the settings' seed
-    train_rows: int | None = None,  # by default, all that the fewest cells have
-    out: Any = None,  # a folder that keeps each finished run, and gets the report
+    method: Any = None,
+    seeds: Sequence[int] | None = None,
+    train_rows: int | None = None,
+    out: Any = None,
     resume: bool = False,
     overwrite: bool = False,
     settings: Settings | None = None,
-    **options: Any,  # fields of `Settings`, for every method
+    **options: Any,
 ) -> Study:
-    "Train at several numbers of seen cells per value, and score each model on the cells that it never saw."
+    """Train at several numbers of seen cells for each value, and score each model on the cells that it never saw.
+
+    Args:
+        data: What `cg.read` returns. Its first two concepts make the cells.
+        seen_per_value: The numbers to try.
+        method: A name, your own fn(data, seed), a list of those, or a dict of them or of settings by label.
+        seeds: A run is made with each; by default, with the settings' seed.
+        train_rows: The training rows of every run; by default, all that the fewest cells have.
+        out: A folder that keeps each finished run, and gets the report.
+        resume: Skip the runs that `out` has.
+        overwrite: Replace an earlier sweep in `out`.
+        settings: A `cg.Settings`, for every method.
+        options: Fields of `cg.Settings`, which override `settings`.
+
+    >>> data = cg.read("labels.csv", ["shape", "color"])
+    >>> study = cg.sweep(data, seen_per_value=[2], method="heads", epochs=1)
+    """
     if not isinstance(data, ConceptData):
         raise InputError(f"A sweep takes what cg.read returns, not a {type(data).__name__}. Call cg.read first.")
     base = Settings.of(settings, **options, **({"method": "separate"} if options.get("invariant") else {}))
