@@ -103,7 +103,7 @@ class Settings:
     Args:
         method: expansion, separate, heads, or a baseline: sum, famo, nash or imtl.
         preset: paper-set1 or paper-set2, the recipe of Domain Expansion's authors; or short-set1 or short-set2.
-        encoder: auto, small, resnet18, resnet50, timm:NAME, hf:NAME, a folder, or an nn.Module.
+        encoder: auto, small, tiny, resnet18, resnet50, timm:NAME, hf:NAME, a folder, or an nn.Module.
         freeze: Train only a small head, on features that are computed once.
         size: The images' longer side, in pixels.
         epochs: The passes over the training rows.

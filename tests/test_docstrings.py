@@ -33,7 +33,7 @@ RETURNED = [cg.Audit, cg.BasisRefresh, cg.Concept, cg.ConceptData, cg.ConceptMod
 def members():
     """Those that the manual's tables of objects list, as `Owner.member`, with the class that has each."""
     owners = {owner.__name__: owner for owner in [*RETURNED, cg.OrthogonalPooling]}
-    for title, cell in re.findall(r"(?m)^\| `(?:cg\.)?(\w+)`[^|]*\| (.*) \|$", MANUAL.split("## Objects")[1]):
+    for title, cell in re.findall(r"(?m)^\| \[?(?:`cg\.)?(\w+)[^|]*\| (.*) \|$", MANUAL.split("## Objects")[1]):
         if title in owners:
             yield from ((owners[title], name) for name in re.findall(r"`(\w+)(?:\(.*?\))?`", cell))
 

@@ -39,7 +39,8 @@ def prose(path):
 
 def anchors(path):
     headings = re.findall(r"(?m)^#+ (.*)", prose(path))
-    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+    defined = re.findall(r'(?m)^ *"(?:def|class) (\w+)', path.read_text("utf-8"))  # the site gives each an anchor
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings} | set(defined)
 
 
 def test_every_link_leads_to_a_file_and_a_heading():

@@ -197,7 +197,7 @@ def explore(
         encoder: Which one, in an audit of several; by default the first.
 
     >>> explorer = cg.explore(model, data)
-    >>> explorer.controls["color"].value = "green"  # as if you had chosen it
+    >>> explorer.controls["size"].value = 6  # as if you had moved its slider; a menu takes a class's index
     """
     if not isinstance(k, int) or k < 1:
         raise InputError(f"k is the number of images to show, at least 1, not {k!r}.")

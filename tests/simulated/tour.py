@@ -202,7 +202,8 @@ def test_labeling(gpu, command, table, pretrained, monkeypatch):
     options = ["--encoder", pretrained["hf"], "--unlabeled", table.parent, "--no-browser"]
     command("label", "half.csv", *CLASSES, *options, "--out", "run")
     labeling = cg.label(half, "again", "color", unlabeled=table.parent, encoder=pretrained["hf"], device=gpu)
-    assert on(gpu, labeling.finish()) and len(labeling.session.batch()) == min(25, ROWS // 2)
+    assert on(gpu, labeling.serve(browser=False)) and labeling.finish()
+    assert len(labeling.session.batch()) == min(25, ROWS // 2)
     assert (cg.load("run").predict(table.parent / "1.png").color == labels.color[1]).all()
 
 
@@ -277,7 +278,7 @@ def test_a_model_reads_as_on_the_cpu(gpu, model, data, pixels):
     there = pixels[:8].to(gpu)
     assert on(gpu, model) and on(gpu, cg.load("model", device=gpu, encoder=backbone()))
     assert torch.allclose(model.embed(there), twin.embed(pixels[:8]), atol=1e-5)
-    assert torch.allclose(model(there).cpu(), twin(pixels[:8]), atol=1e-5)
+    assert torch.allclose(model.forward(there).cpu(), twin(pixels[:8]), atol=1e-5)
     pd.testing.assert_frame_equal(model.predict(list(there), True, 0.1), twin.predict(pixels[:8], True, 0.1), atol=1e-3)
     assert np.allclose(model.predict_proba(there)["color"], twin.predict_proba(pixels[:8])["color"], atol=1e-4)
     assert model.evaluate(data)["rows"] == twin.evaluate(data)["rows"] > 0
@@ -397,7 +398,7 @@ def test_features_labels_and_predictions_on_the_device(gpu):
 
     fitted = cg.factorize(features, frame, concepts)
     assert (fitted.predict(features).to_numpy(int) == levels.numpy()).all()
-    assert np.array_equal(fitted.compose(labels), fitted.compose(frame))
+    assert np.array_equal(fitted.compose(labels), fitted.compose(frame)) and fitted.levels["a"] == [0, 1, 2]
 
     classifier = cg.ConceptClassifier(calibrate=False).fit(features, levels.to(gpu))
     assert classifier.score(features, levels.to(gpu)) == 1 and len(classifier.transform(features)) == ROWS
@@ -405,4 +406,5 @@ def test_features_labels_and_predictions_on_the_device(gpu):
 
     pool = cg.OrthogonalPooling(6, {"a": 2, "b": 2}).to(gpu)
     pool.refresh(features)
-    assert pool(features)["a"].device == gpu and torch.allclose(pool.mean.float(), features.mean(0), atol=1e-5)
+    assert pool(features)["a"].device == pool.basis.device == gpu
+    assert torch.allclose(pool.mean.float(), features.mean(0), atol=1e-5)
