@@ -1,10 +1,9 @@
 """Whole commands, each in a process of its own."""
 
-import subprocess
-import sys
 from functools import partial
 
-from timing import command_peak, interleaved, ratio, seconds
+from speed_training import drawn_photos
+from timing import command_peak, interleaved, ratio, run_command, run_python, seconds
 
 
 def streaming(options, folder):
@@ -32,11 +31,23 @@ def streaming(options, folder):
         )
 
 
-def start(options, _):
-    def run(*arguments):
-        return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-
-    works = run("-c", "import torch"), run("-m", "concept_geom", "--help"), run("-c", "import concept_geom")
-    torch, *ours = interleaved(1 + options.repeats, *works)[:, 1:]
-    for name, times in zip(("`concept-geom --help`", "`import concept_geom`"), ours):
-        yield name, seconds(times), f"`import torch`, {seconds(torch)}", ratio(times / torch), "< 0.33×"
+def start(options, folder):
+    """Each beside a process that only imports torch. A first round, which isn't counted, fills the caches."""
+    table = drawn_photos(folder / "photos", 120)
+    labels = table, "-c", "person"
+    run_command("repair", *labels, "--out", folder / "repaired")
+    run_command("train", *labels, "--epochs", 1, "--out", folder / "trained")
+    image = table.with_name("0.jpg")
+    embedded = table.parent, "--out", folder / "features.npy", "--overwrite"
+    works = {
+        "`import concept_geom`": (partial(run_python, "-c", "import concept_geom"), "< 0.33×"),
+        "`concept-geom --help`": (partial(run_command, "--help"), "< 0.33×"),
+        "`predict`, one image, a repair": (partial(run_command, "predict", folder / "repaired", image), "≤ 2×"),
+        "`predict`, one image, a trained model": (partial(run_command, "predict", folder / "trained", image), "≤ 2×"),
+        "`embed siglip`, 120 cached images": (partial(run_command, "embed", "siglip", *embedded), "≤ 1.5×"),
+        "`embed` with the repair, the same": (partial(run_command, "embed", folder / "repaired", *embedded), "≤ 1.5×"),
+    }
+    bare = partial(run_python, "-c", "import torch")
+    torch, *ours = interleaved(1 + options.repeats, bare, *(work for work, _ in works.values()))[:, 1:]
+    for (name, (_, target)), times in zip(works.items(), ours):
+        yield name, seconds(times), f"`import torch`, {seconds(torch)}", ratio(times / torch), target

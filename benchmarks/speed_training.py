@@ -63,8 +63,9 @@ def epoch(options, _):
         )
 
 
-def drawn_photos(folder):
-    data = cg.read("sprites", ["color", "x"], rows=2790)
+def drawn_photos(folder, count=2790):
+    folder.mkdir(exist_ok=True)
+    data = cg.read("sprites", ["color", "x"], rows=count)
     for row, picture in enumerate(data.pictures(range(len(data)))):
         picture.resize((384, 288)).save(folder / f"{row}.jpg")
     table = pd.DataFrame({"image": [f"{row}.jpg" for row in range(len(data))], "person": data.labels.color})

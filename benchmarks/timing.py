@@ -43,6 +43,16 @@ def ratio(values: np.ndarray, style: str = "{:.2f}×") -> str:
     return f"{style.format(np.median(values))} ({style.format(values.min())} to {style.format(values.max())})"
 
 
+def run_python(*arguments: object, **variables: str) -> None:
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, env=os.environ | variables)
+    if done.returncode:
+        raise RuntimeError(done.stderr.decode())
+
+
+def run_command(*arguments: object, **variables: str) -> None:
+    run_python("-m", "concept_geom", *arguments, **variables)
+
+
 # The peak of getrusage would include this process's own size at the fork.
 PEAK = "int(next(line for line in open('/proc/self/status') if 'VmHWM' in line).split()[1]) / 1024"
 

@@ -16,6 +16,7 @@ from concept_geom.data.inputs.pixels import Preprocessing
 from concept_geom.models.encoders.depths import at_depths
 from concept_geom.models.encoders.encoder import Encoder, build_network, make_encoder
 from concept_geom.models.encoders.hugging_face import Transformer
+from concept_geom.models.encoders.renaming import installed_weights
 
 pytestmark = pytest.mark.filterwarnings("error::concept_geom.errors.ConceptWarning")
 
@@ -113,7 +114,7 @@ def assert_features(encoder, photos, expected):
 
     recipe = json.loads(json.dumps(encoder.recipe))
     rebuilt = Encoder(build_network(recipe), recipe, encoder.preprocessing)
-    rebuilt.load_state_dict(encoder.state_dict())
+    rebuilt.load_state_dict(installed_weights(rebuilt, encoder.state_dict()))
     torch.testing.assert_close(features_of(rebuilt, photos), ours, rtol=1e-4, atol=1e-4)
 
 

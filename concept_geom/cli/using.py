@@ -118,15 +118,13 @@ def embed(
     as_json: flag.AsJson = False,
 ) -> None:
     "Write every row's features to .npy, or to .npz with the rows' names as IDs."
-    from concept_geom.workflows.outputs import feature_source, write_features
+    from concept_geom.workflows.outputs import write_features
 
     if out.suffix.lower() not in (".npy", ".npz"):
         raise InputError(f"Features are written as .npy or .npz. Try --out {out.with_suffix('.npy')}.")
     with claim_file(out, overwrite):
         given = _read(sources, reading.options(seed), out)
-        count, width = write_features(
-            feature_source(source, given.usable, size, device, precision), given, out, precision
-        )
+        count, width = write_features(source, given, out, size, device, precision)
     result = {"schema_version": 1, "out": str(out), "rows": count, "features": width}
     print_result(result, as_json, {}, f"Wrote {count:,} × {width:,} features to {out}")
 

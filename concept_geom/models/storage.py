@@ -141,11 +141,15 @@ def load_parts(folder: Path, encoder: nn.Module | Sequence[nn.Module] | None = N
         cause = f"{type(error).__name__}: {str(error)[:200]}"
         raise InputError(f"{folder / 'model.json'} is damaged ({cause}). Restore it from a copy.") from None
 
-# %% ../../nbs/api/models/storage.ipynb #40e16b65
+# %% ../../nbs/api/models/storage.ipynb #25f647dc
 def _weights(folder: Path, checksum: str) -> dict[str, Tensor]:
-    for path in (folder / "model.safetensors", folder / _INCOMING):
-        if path.is_file() and hashlib.sha256(content := path.read_bytes()).hexdigest() == checksum:
-            return safetensors.torch.load(content)
+    for path in filter(Path.is_file, (folder / "model.safetensors", folder / _INCOMING)):
+        with path.open("rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() == checksum:
+                tensors = safetensors.torch.load_file(path)
+                if os.path.samestat(os.fstat(file.fileno()), path.stat()):  # no save has replaced it meanwhile
+                    # Only the branches copy theirs, and nothing may go on leaning on the file.
+                    return {name: own if name.startswith("branches.") else own.clone() for name, own in tensors.items()}
     raise InputError(f"{folder / 'model.safetensors'} is missing, damaged or another model's. Restore it from a copy.")
 
 # %% ../../nbs/api/models/storage.ipynb #cb1f4caa

@@ -36,8 +36,8 @@ def digest(*parts: object) -> str:
     for part in parts:
         if isinstance(part, np.ndarray):
             state.update(repr((part.shape, part.dtype.str)).encode())
-            part = part.tobytes()
-        state.update(hashlib.sha256(part if isinstance(part, bytes) else repr(part).encode()).digest())
+            part = np.ascontiguousarray(part).reshape(-1).view(np.uint8).data  # a network's weights aren't copied
+        state.update(hashlib.sha256(part if isinstance(part, bytes | memoryview) else repr(part).encode()).digest())
     return state.hexdigest()[:32]
 
 # %% ../../../nbs/api/data/inputs/cache.ipynb #86161859

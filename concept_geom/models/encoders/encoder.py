@@ -27,6 +27,7 @@ from ..devices import device_of, evaluating, image_layout
 from .hugging_face import build_hf, fetch_hf
 from .networks import resnet, small_cnn
 from .pretrained import Pretrained, build_timm, fetch_timm
+from .quick.resnet import is_plain_resnet18, resnet18
 from .shortcuts import shortcuts_for
 
 # %% ../../../nbs/api/models/encoders/encoder.ipynb #4bae5779
@@ -185,7 +186,9 @@ _BUILDERS: dict[str, Callable[..., nn.Module]] = {
 
 
 def build_network(recipe: dict[str, Any]) -> nn.Module:
-    "A recipe's network, with fresh weights."
+    "A recipe's network, to be trained or to be given its saved weights."
+    if is_plain_resnet18(recipe):
+        return resnet18()
     arguments = {key: value for key, value in recipe.items() if key not in ("type", "name", "depths", "remix")}
     return _BUILDERS[recipe["type"]](**arguments)
 

@@ -94,10 +94,11 @@ def cached_features(
     preprocessing: Preprocessing,
     inputs: Inputs,
     compute: Callable[[np.ndarray], Iterator[Tensor]] | None = None,  # some rows' features, if not by running `module`
+    key: str | None = None,  # `features_key`, if that is known
 ) -> Vectors:
     "Every row's features, computed once."
     inputs.reader(preprocessing)  # refuses inputs of the wrong kind
     batches = compute or partial(computed_features, module, preprocessing, inputs)
-    key = features_key(module, preprocessing, inputs)
+    key = key or features_key(module, preprocessing, inputs)
     kept = cached_rows(key, inputs.hashes, lambda rows: finite_arrays(batches(rows)))
     return Vectors(kept.matrix, inputs.names, kept.rows)

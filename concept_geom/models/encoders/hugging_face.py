@@ -22,6 +22,7 @@ from ...data.inputs.pixels import Preprocessing
 from ...errors import InputError
 from .pretrained import Pretrained, download, has_class_token, unavailable
 from .probing import closest_preprocessing, measured_colors
+from .quick.siglip import Siglip
 
 # %% ../../../nbs/api/models/encoders/hugging_face.ipynb #d13c8324
 @contextmanager
@@ -177,12 +178,14 @@ def _inert(config: Any) -> Any:
         return config
     return {key: _inert(value) for key, value in config.items() if not any(word in key for word in _RISKY)}
 
-# %% ../../../nbs/api/models/encoders/hugging_face.ipynb #cb9a0d2a
-@hushed()
+# %% ../../../nbs/api/models/encoders/hugging_face.ipynb #210defe5
 def build_hf(config: dict[str, Any], pooler: bool = True, tokens: str = "first", blue_first: bool = False) -> nn.Module:
     "A recipe's network. The defaults are what a recipe without these entries meant."
+    if Siglip.fits(config):
+        return Transformer(Siglip(config), tokens, blue_first)
     import transformers
 
-    parsed = transformers.AutoConfig.for_model(**_inert(config))
-    model_class, options = _model_class(parsed, pooler)
-    return Transformer(model_class(parsed, **options), tokens, blue_first)
+    with hushed():
+        parsed = transformers.AutoConfig.for_model(**_inert(config))
+        model_class, options = _model_class(parsed, pooler)
+        return Transformer(model_class(parsed, **options), tokens, blue_first)

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from .hugging_face import Transformer, hushed
+from .quick.siglip import Siglip
 
 # %% ../../../nbs/api/models/encoders/renaming.ipynb #2dcfa31f
 Tensors = dict[str, Tensor]
@@ -35,7 +36,8 @@ def published_weights(module: nn.Module) -> Tensors:
     "Its `state_dict`, under names that last."
     tensors = module.state_dict()
     for path, part in module.named_modules(remove_duplicate=False):
-        if isinstance(part, Transformer) and find_spec("transformers.core_model_loading"):  # version 4 renames nothing
+        from_library = isinstance(part, Transformer) and not isinstance(part.model, Siglip)
+        if from_library and find_spec("transformers.core_model_loading"):  # version 4 renames nothing
             from transformers.core_model_loading import revert_weight_conversion
 
             prefix = f"{path}.model.".lstrip(".")
@@ -123,8 +125,9 @@ def is_buffer(module: nn.Module, name: str) -> bool:
 
 # %% ../../../nbs/api/models/encoders/renaming.ipynb #b4d3d670
 def library_models(module: nn.Module, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    "The outermost models of `transformers` in a module, each with the prefix of its weights' names."
-    if type(module).__module__.startswith("transformers.") and hasattr(module, "from_pretrained"):
+    "The outermost models of `transformers`, or our stand-ins, in a module, each with the prefix of its weights' names."
+    from_library = type(module).__module__.startswith("transformers.") and hasattr(module, "from_pretrained")
+    if from_library or isinstance(module, Siglip):
         yield prefix, module
         return
     for name, child in module.named_children():
@@ -134,7 +137,10 @@ def library_models(module: nn.Module, prefix: str = "") -> Iterator[tuple[str, A
 def installed_weights(module: nn.Module, saved: Tensors) -> Tensors:
     "Saved weights under the names that the module has now."
     for prefix, model in library_models(module):
-        if (part := under(prefix, saved)) and part.keys() != model.state_dict().keys():
+        part = under(prefix, saved)
+        if isinstance(model, Siglip):
+            saved = _replaced(saved, prefix, {name.removeprefix(_WRAPPER): weight for name, weight in part.items()})
+        elif part and part.keys() != model.state_dict().keys():
             with suppress(ValueError, RuntimeError):
                 saved = _replaced(saved, prefix, _converted(model, part))
     return saved

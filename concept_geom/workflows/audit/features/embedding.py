@@ -26,8 +26,9 @@ from ....errors import InputError, counted
 from ....experiment.answers import Answers
 from ....experiment.evaluation import Evaluation
 from ....models.concept_model import ConceptModel
-from ....models.encoders.depths import at_depths
+from ....models.devices import pick_device
 from ....models.encoders.features import cached_features
+from ....models.encoders.quick.recall import deep_features
 from ....progress import say
 from .grid_features import GridFeatures
 from .keys import score_keys, unaskable_rows
@@ -35,7 +36,7 @@ from .roles import Roles, assign_roles
 from .rounds import paced
 from .scores import Findings, Scores, decodability, geometry, score_grid
 from .verdict import verdict
-from ...outputs import feature_source
+from ...outputs import trained_model
 
 # %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #42269dd0
 @dataclass(frozen=True)
@@ -63,15 +64,15 @@ def embedded(encoder: Any, data: ConceptData, size: int | None, device: Any, pre
             raise InputError("An audit needs features or predictions. Give --embeddings, --encoder or --predictions.")
         if isinstance(data.inputs, Vectors):
             return Embedding(data.inputs, _met(data))
-    source = feature_source("auto" if encoder is None else encoder, data.inputs, size, device, precision)
-    if isinstance(source, ConceptModel):
+    if (source := trained_model(encoder, size, device)) is not None:
         met = _met(data, source)
         compute = partial(source.feature_batches, data.inputs, precision=precision)
         return Embedding(
             cached_features(source, source.preprocessing.at(precision), data.inputs, compute), met, model=source
         )
-    deep = at_depths(source)
-    return Embedding(cached_features(deep, deep.preprocessing, data.inputs), _met(data), deep.blocks)
+    choice = "auto" if encoder is None else encoder
+    vectors, blocks = deep_features(choice, data.inputs, size, pick_device(device, choice), precision or "auto")
+    return Embedding(vectors, _met(data), blocks)
 
 # %% ../../../../nbs/api/workflows/audit/features/embedding.ipynb #d1afa441
 def _table_of(given: Any, names: Sequence[str]) -> Table | None:
