@@ -24,28 +24,20 @@ website:
     contents:
       - text: Overview
         href: index.ipynb
+      - section: Label
+        contents: [docs/label.md, docs/names.md]
+      - section: Audit, repair and ship
+        contents: [docs/audit.md, docs/repair.md, docs/ship.md]
+      - section: Shape
+        contents: [docs/training.md, docs/editing.md, docs/separate.md]
+      - section: Reproduce
+        contents: [docs/experiments.md, docs/results.md, docs/speed.md]
+      - section: Reference
+        contents: [docs/input.md, docs/python.md, docs/format.md, CHANGELOG.md, CONTRIBUTING.md]
       - section: Tutorials
         contents: tutorials/*.ipynb
       - section: Explanations
         contents: explanations/*.ipynb
-      - section: Manual
-        contents:
-          - docs/label.md
-          - docs/names.md
-          - docs/input.md
-          - docs/training.md
-          - docs/audit.md
-          - docs/repair.md
-          - docs/ship.md
-          - docs/separate.md
-          - docs/editing.md
-          - docs/python.md
-          - docs/format.md
-          - docs/results.md
-          - docs/experiments.md
-          - docs/speed.md
-          - CHANGELOG.md
-          - CONTRIBUTING.md
       - section: Chapters
         href: api/geometry/index.ipynb
         contents:
