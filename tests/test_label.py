@@ -183,6 +183,8 @@ def test_a_batch_by_keyboard_alone(truth, person, tmp_path):
         user.sees_mark(0, "cat")
         user.button("Finish").click()
         expect(user.page.locator(".nothing")).to_contain_text("54 images labeled")
+        user.presses("Backspace")  # too late to undo, and no reason to say that an answer is lost
+        assert user.page.locator(".saved").text_content() == "✓ Saved"
 
     model = cg.load(tmp_path)
     assert saved(tmp_path, "animal")[0] == "cat" and (truth.attrs["folder"] / "table.csv").read_bytes() == table
@@ -345,6 +347,19 @@ def test_the_estimate_rests_on_random_rows_and_test_rows_stay_out(truth, tmp_pat
     latest = session.rounds[-1]
     assert latest.judges == {0: 40} and latest.accuracy[0].value > 0.9 and repair["labeled"] == 50
     assert len({own.row for own in latest.suspects} & set(session.line[-10:])) >= 8
+
+
+def test_the_finished_model_has_met_a_last_edit_of_the_labels(truth, tmp_path):
+    labeling = started(truth, tmp_path, "color")
+    session = labeling.session
+    session.stop()
+    session.change([Change(row, 0, Answer(), Answer("bleu")) for row in range(30, 36)])
+    session.refit()
+
+    table = tmp_path / "labels.csv"
+    table.write_text(table.read_text("utf-8").replace("bleu", "blue"), "utf-8")
+    labeling.finish()
+    assert set(cg.load(tmp_path).concepts["color"].classes) == {"red", "tan", "blue"}
 
 
 def test_a_repair_lists_what_to_label_and_takes_it_back(truth, cli, tmp_path):

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 # %% ../../nbs/api/cli/auditing.ipynb #0af3c442
 _Encoders = Annotated[
-    list[str] | None, typer.Option(help="timm:NAME, hf:NAME or a folder; name several to compare them.", metavar="NAME")
+    list[str] | None,
+    typer.Option(help="siglip, quick, timm:NAME, hf:NAME or a folder; repeat it to compare.", metavar="NAME"),
 ]
 _Models = Annotated[list[Path] | None, typer.Option(help="A model's folder; repeat it to compare.", metavar="RUN")]
 _Predictions = Annotated[

@@ -17,7 +17,9 @@ from ..settings import Settings
 # %% ../../nbs/api/cli/labeling.ipynb #d81a385e
 _Data = Annotated[str, typer.Argument(help="A folder of images, or a table with some labels.", metavar="DATA")]
 _Unlabeled = Annotated[str | None, typer.Option(help="More images to label: a folder or a table.", metavar="DATA")]
-_Encoder = Annotated[str | None, typer.Option(help="timm:NAME, hf:NAME or a folder; as for repair.", metavar="NAME")]
+_Encoder = Annotated[
+    str | None, typer.Option(help="siglip (the default), quick, timm:NAME, hf:NAME or a folder.", metavar="NAME")
+]
 _Port = Annotated[int, typer.Option(help="The page's port; by default, a free one.", metavar="N", show_default=False)]
 _NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the link.")]
 _Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a model that labeling didn't make.")]

@@ -35,7 +35,7 @@ Data = Annotated[
     str,
     typer.Argument(help=f"A label table, a pattern like '{_PATTERN}', or a data set: {_DATA_SETS}.", metavar="DATA"),
 ]
-Run = Annotated[Path, typer.Argument(help="The folder that training wrote.", metavar="RUN")]
+Run = Annotated[Path, typer.Argument(help="A model's folder, from label, repair or train.", metavar="RUN")]
 
 # %% ../../nbs/api/cli/options.ipynb #1af4b086
 Concepts = Annotated[

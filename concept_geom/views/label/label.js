@@ -353,7 +353,7 @@ class Labeler {
   }
 
   undo() {
-    if (this.retry) return;
+    if (this.retry || this.ended) return;
     this.inTurn(async () => {
       const last = this.history.at(-1);
       if (!last) return;

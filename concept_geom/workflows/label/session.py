@@ -270,6 +270,8 @@ class Session:
     def finish(self) -> ConceptModel | None:
         "Stop, and see that the folder's model has met every label. None if they are too few for one."
         self.stop()
+        with self.lock:
+            self.sheet.take_edits()
         if self._kept != self.sheet.version:
             labeled, pool = self._wanted()
             while len(missing := self.supply.missing(np.r_[labeled, pool[:_FIRST_POOL]])):

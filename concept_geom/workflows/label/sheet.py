@@ -155,12 +155,16 @@ class Sheet:
 
     # Changing
 
+    def take_edits(self) -> None:
+        "Read the files again, if someone else has changed them."
+        if self._stamp != self._stamps():
+            self._read()
+
     def change(self, changes: Sequence[Change]) -> list[Change]:
         "Save all of them or none. Returns those that were left out, because their answer is no longer what it `was`."
         for own in changes:
             _check(own, self.codes.shape)
-        if self._stamp != self._stamps():
-            self._read()
+        self.take_edits()
         stale = []
         done = []
         for own in changes:
