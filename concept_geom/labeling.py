@@ -63,7 +63,11 @@ _RUNNING: dict[Path, "Labeling"] = {}  # a cell that is run again takes over fro
 
 
 class Labeling:
-    "A labeling in progress. In a notebook it shows itself; elsewhere, call `serve`."
+    """What `cg.label` returns: a labeling in progress. In a notebook it shows itself; elsewhere, call `serve`.
+
+    >>> so_far = labeling.labels
+    >>> model = labeling.finish()
+    """
 
     def __init__(self, data: Any, out: Path, request: Request, origin: Origin, overwrite: bool = False) -> None:
         self.out = out.absolute()

@@ -1,9 +1,11 @@
 """Put the notebooks in _proc, ready for Quarto: python scripts/prepare_site.py
 
 nbdev would run each notebook, and show an exported cell as a signature. The prose explains the source, so we show that.
+A public name's help is set as text above its source.
 """
 
 import ast
+import re
 import shutil
 from pathlib import Path
 
@@ -30,6 +32,28 @@ def is_public(node: ast.FunctionDef | ast.ClassDef) -> bool:
     return any(not part.name.startswith("_") for part in [node, *members])
 
 
+def with_help(defined: list[ast.FunctionDef | ast.ClassDef]) -> list[ast.FunctionDef | ast.ClassDef]:
+    """Those, and those of their methods, whose docstring has an example."""
+    nodes = [part for node in defined for part in [node, *definitions(node.body)]]
+    return [node for node in nodes if "\n>>> " in (ast.get_docstring(node) or "")]
+
+
+def help_text(node: ast.FunctionDef | ast.ClassDef) -> str:
+    """The docstring as Markdown, with its arguments as a list and its example as code."""
+    prose, example = (ast.get_docstring(node) or "").split("\n>>> ", 1)
+    prose = re.sub(r"(?m)^    ( *)(\w+): ", r"\1- `\2`: ", prose)
+    prose = prose.replace("Args:\n", "").replace("Attributes:\n", "It has:\n\n")
+    return f"::: {{.callout-note icon=false}}\n## `{node.name}`\n\n{prose}\n```python\n>>> {example}\n```\n:::"
+
+
+def without_help(source: str, helped: list[ast.FunctionDef | ast.ClassDef]) -> str:
+    """Each of these docstrings keeps its first line."""
+    lines = source.splitlines()
+    for docstring in reversed([node.body[0] for node in helped]):
+        lines[docstring.lineno - 1 : docstring.end_lineno] = [lines[docstring.lineno - 1] + '"""']
+    return "\n".join(lines)
+
+
 def source_cells(cell: NbCell) -> list[NbCell]:
     """An exported cell in a fold, which starts closed for imports and private helpers."""
     statements = ast.parse(cell.source).body
@@ -38,9 +62,11 @@ def source_cells(cell: NbCell) -> list[NbCell]:
     shown = "exports" in cell.directives_ or any(map(is_public, defined)) or any(name[0] != "_" for name in names)
     summary = ", ".join(f"<code>{name}</code>" for name in names) or "Imports"
     fold = f'#| code-fold: {"show" if shown else "true"}\n#| code-summary: "{summary}"\n#| classes: exported\n'
-    cell.source, cell.directives_ = fold + cell.source, {}
+    helped = with_help(defined)
+    cell.source, cell.directives_ = fold + without_help(cell.source, helped), {}
     targets = "".join(f'<a id="{node.name}"></a>' for node in defined)
-    return [mk_cell(f"```{{=html}}\n{targets}\n```", "markdown"), cell] if targets else [cell]
+    above = "\n\n".join([f"```{{=html}}\n{targets}\n```", *map(help_text, helped)])
+    return [mk_cell(above, "markdown"), cell] if targets else [cell]
 
 
 class ShowSource(Processor):

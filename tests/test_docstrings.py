@@ -4,6 +4,8 @@ import doctest
 import inspect
 import itertools
 import re
+import runpy
+import shutil
 import warnings
 from dataclasses import fields
 from pathlib import Path
@@ -15,6 +17,7 @@ import pytest
 import torch
 from conftest import additive_vectors
 from matplotlib import pyplot
+from nbformat import v4
 from PIL import Image, ImageDraw
 from two_halves import save_two_halves
 
@@ -25,7 +28,8 @@ from concept_geom.models.encoders.encoder import SHORT_NAMES
 from concept_geom.workflows.audit.factorize import Factorization
 
 pytestmark = [pytest.mark.filterwarnings("ignore::concept_geom.errors.ConceptWarning")]
-MANUAL = (Path(__file__).parents[1] / "docs/python.md").read_text("utf-8")
+ROOT = Path(__file__).parents[1]
+MANUAL = (ROOT / "docs/python.md").read_text("utf-8")
 # The package makes these, so their constructors' arguments are no business of the user's.
 RETURNED = [cg.Audit, cg.BasisRefresh, cg.Concept, cg.ConceptData, cg.ConceptModel, cg.Study, Factorization, Labeling]
 
@@ -42,7 +46,7 @@ def is_code(owner, name):
     return inspect.isroutine(found := getattr(owner, name, None)) or isinstance(found, property)
 
 
-PUBLIC = {name: getattr(cg, name) for name in cg.__all__}
+PUBLIC = {name: getattr(cg, name) for name in cg.__all__} | {owner.__name__: owner for owner in RETURNED}
 PUBLIC |= {f"{owner.__name__}.{name}": getattr(owner, name) for owner, name in members() if is_code(owner, name)}
 
 
@@ -73,6 +77,16 @@ def test_read_explains_each_of_its_options():
     assert re.findall(r"(?m)^ {8}(\w+): \S", inspect.getdoc(cg.read)) == [item.name for item in fields(ReadOptions)]
 
 
+def test_the_site_sets_a_docstring_as_text_above_its_source(tmp_path):
+    path = Path(shutil.copy(ROOT / "nbs/api/geometry/pooling.ipynb", tmp_path))
+    runpy.run_path(ROOT / "scripts/prepare_site.py")["prepare"](path)
+    cells = [cell.source for cell in v4.reads(path.read_text("utf-8")).cells]
+    ((text, source),) = (pair for pair in itertools.pairwise(cells) if "class OrthogonalPooling" in pair[1])
+    assert all(f"\n- `{name}`: " in text for name in ("n_features", "basis", "features"))
+    assert text.count("```python\n>>> pool = ") == 2 and ">>>" not in source
+    compile(source, "source", "exec")
+
+
 def draw_photos(folder):
     (folder / "photos").mkdir()
     rows = itertools.product(["moon", "square", "star"], ["red", "green", "blue"], ["left", "right"], range(3, 8))
@@ -89,7 +103,7 @@ def draw_photos(folder):
 
 @pytest.fixture(scope="module")
 def given(tmp_path_factory):
-    """The files and the variables that the examples take for granted, as docs/python.md lists them."""
+    """The files and the variables that the examples take for granted."""
     folder = tmp_path_factory.mktemp("examples")
     draw_photos(folder)
     save_two_halves(folder / "encoder")

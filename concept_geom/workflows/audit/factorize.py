@@ -30,7 +30,11 @@ from .features.grid_features import GridFeatures
 
 # %% ../../../nbs/api/workflows/audit/factorize.ipynb #2c40e794
 class Factorization:
-    "Features as a mean plus one vector per concept."
+    """What `cg.factorize` returns: features as a mean plus one vector for each concept.
+
+    >>> list(factors.vectors)
+    ['shape', 'color']
+    """
 
     def __init__(self, features: GridFeatures) -> None:
         self._features, self._grid, self._rules = features, features.grid, dict[str, list[Rule]]()
