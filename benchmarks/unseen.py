@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image
+from PIL import Image, ImageOps
+from scipy.ndimage import binary_fill_holes
 
 import concept_geom as cg
 
@@ -30,45 +31,82 @@ def sprites(other: str, rows: int = 40_000):
     return lambda _, seed: cg.read("sprites", ["shape", f"{other}:categorical"], rows=rows, seed=seed)
 
 
-def before_backdrops(objects: cg.ConceptData, seed: int) -> cg.ConceptData:
-    """Ten kinds of object, in gray, each before one of ten colors."""
-    random, kinds = np.random.default_rng(seed), objects.column(next(iter(objects.concepts)))
-    rows = np.flatnonzero(kinds < 10)
-    figures = np.stack([np.asarray(picture.resize((32, 32))).max(2) for picture in objects.pictures(rows)])
-    cover = (figures / figures.max((1, 2), keepdims=True))[..., None]
-    hues = random.integers(10, size=len(rows))
+def before_backdrops(grays: np.ndarray, covers: np.ndarray, labels: pd.DataFrame, seed: int) -> cg.ConceptData:
+    """Gray objects, each before one of ten colors. `covers` says how much of each pixel the object takes."""
+    random = np.random.default_rng([seed, 1])
+    hues = random.integers(10, size=len(labels))
     palette = np.array([colorsys.hsv_to_rgb(hue / 10, 0.6, 0.8) for hue in range(10)])
-    backdrops = palette[hues] * random.uniform(0.85, 1.15, (len(rows), 1))
-    grays = random.uniform(0.1, 0.9, (len(rows), 1, 1, 1))
-    images = (255 * (cover * grays + (1 - cover) * backdrops[:, None, None])).astype(np.uint8)
-    labels = pd.DataFrame({"object": kinds[rows].astype(int), "backdrop": hues, "split": objects.split[rows]})
-    return cg.read(labels, ["object:categorical", "backdrop:categorical"], images=images, seed=seed)
+    backdrops = (palette[hues] * random.uniform(0.85, 1.15, (len(labels), 1))).astype(np.float32)
+    images = (covers * grays)[..., None] + (1 - covers)[..., None] * backdrops[:, None, None]
+    concepts = ["object:categorical", "backdrop:categorical"]
+    return cg.read(labels.assign(backdrop=hues), concepts, images=(255 * images).astype(np.uint8), seed=seed)
+
+
+def figures(objects: cg.ConceptData, seed: int) -> cg.ConceptData:
+    """Ten kinds of drawn figure, each time in a random gray."""
+    kinds = objects.column(next(iter(objects.concepts)))
+    rows = np.flatnonzero(kinds < 10)
+    inks = np.stack([np.asarray(picture.resize((32, 32))).max(2) for picture in objects.pictures(rows)])
+    grays = np.random.default_rng(seed).uniform(0.1, 0.9, (len(rows), 1, 1))
+    labels = pd.DataFrame({"object": kinds[rows].astype(int), "split": objects.split[rows]})
+    return before_backdrops(grays, inks / inks.max((1, 2), keepdims=True), labels, seed)
+
+
+PRODUCTS = ["Backpacks", "Belts", "Casual Shoes", "Flip Flops", "Handbags", "Heels", "Socks", "Sunglasses"]
+PRODUCTS += ["Wallets", "Watches"]
+
+
+def cut_out(path: Path) -> Image.Image:
+    """A catalogue's photograph in gray, without the white around it."""
+    gray = Image.open(path).convert("L").resize((96, 96))
+    cover = Image.fromarray(binary_fill_holes(np.asarray(gray) < 235)).convert("L")
+    return Image.merge("LA", [gray, cover]).crop(cover.getbbox())
+
+
+def placed(product: Image.Image, size: float, random: np.random.Generator) -> np.ndarray:
+    """At about this share of the side, a little turned and off the center. Gives the grays and the cover."""
+    side = round(64 * size * random.uniform(0.9, 1.1))
+    product = ImageOps.contain(product, (side, side)).rotate(random.uniform(-20, 20), Image.Resampling.BILINEAR, True)
+    canvas = Image.new("LA", (64, 64))
+    canvas.paste(product, tuple((64 - np.array(product.size)) // 2 + random.integers(-4, 5, 2)))
+    return np.asarray(canvas.reduce(2), np.float32).transpose(2, 0, 1) / 255
+
+
+def products(fashion: Path, seed: int, per_type: int, rows: int = 10_000) -> cg.ConceptData:
+    """Ten types of product, each with a size and a brightness of its own, from `per_type` photographs of each."""
+    random, table = np.random.default_rng(seed), pd.read_csv(fashion / "labels.csv")
+    chosen = table[table.type.isin(PRODUCTS)].groupby("type").sample(per_type, random_state=seed)
+    cutouts = [cut_out(fashion / name) for name in chosen.image]
+    sizes, gammas = random.permutation(np.linspace(0.5, 1.1, 10)), random.permutation(np.geomspace(0.25, 2, 10))
+    kinds, which = random.integers(10, size=rows), random.integers(per_type, size=rows)
+    views = np.stack([placed(cutouts[kind * per_type + own], sizes[kind], random) for kind, own in zip(kinds, which)])
+    tested = which >= 0.8 * per_type if per_type > 1 else np.arange(rows) % 5 == 0  # other photographs, if there are any
+    labels = pd.DataFrame({"object": np.array(PRODUCTS)[kinds], "split": np.where(tested, "test", "train")})
+    return before_backdrops(views[:, 0] ** gammas[kinds, None, None], views[:, 1], labels, seed)
 
 
 # How to read the data, the epochs, and the cells seen per value.
 CASES = {
-    "digit-color": (lambda mnist, seed: cg.read("colored-mnist", root=mnist, seed=seed), 4, 2),
+    "digit-color": (lambda root, seed: cg.read("colored-mnist", root=root / "mnist", seed=seed), 4, 2),
     "shape-color": (sprites("color"), 10, 2),
-    "shape-backdrop": (
-        lambda _, seed: before_backdrops(cg.read("sprites", "shape", rows=30_000, seed=seed), seed),
-        16,
-        2,
-    ),
+    "shape-backdrop": (lambda _, seed: figures(cg.read("sprites", "shape", rows=30_000, seed=seed), seed), 16, 2),
     "digit-backdrop": (
-        lambda mnist, seed: before_backdrops(cg.read("colored-mnist", "digit", root=mnist, rows=30_000), seed),
+        lambda root, seed: figures(cg.read("colored-mnist", "digit", root=root / "mnist", rows=30_000), seed),
         10,
         2,
     ),
+    "object-backdrop": (lambda root, seed: products(root / "fashion", seed, per_type=1), 12, 2),
+    "product-backdrop": (lambda root, seed: products(root / "fashion", seed, per_type=100), 12, 2),
     "shape-x": (sprites("x"), 16, 2),
     "shape-scale": (sprites("scale"), 16, 2),
-    "digit-angle": (lambda mnist, seed: turned_digits(mnist, seed, np.arange(-90, 91, 20)), 6, 2),
-    "all-cells": (lambda mnist, seed: cg.read("colored-mnist", root=mnist, rows=14_000, seed=seed), 5, None),
+    "digit-angle": (lambda root, seed: turned_digits(root / "mnist", seed, np.arange(-90, 91, 20)), 6, 2),
+    "all-cells": (lambda root, seed: cg.read("colored-mnist", root=root / "mnist", rows=14_000, seed=seed), 5, None),
 }
 
 
 def main(folder: str, case: str, method: str, seed: str = "0") -> None:
     read, epochs, per_value = CASES[case]
-    data, start = read(Path(folder) / "mnist", int(seed)), time.process_time()
+    data, start = read(Path(folder), int(seed)), time.process_time()
     model = cg.fit(data, method=method, epochs=epochs, seen_per_value=per_value, seed=int(seed))
     seconds = time.process_time() - start
     scores = model.evaluate(data.subset(data.rows("test")))
