@@ -1,6 +1,8 @@
 """Accuracy on unseen combinations, with two cells seen per value and nothing declared.
 
 python benchmarks/unseen.py DATA_DIR CASE METHOD [SEED]
+
+DATA_DIR holds the folder mnist, or for the photographed cases fashion, whose labels.csv has the columns image and type.
 """
 
 import colorsys
@@ -31,25 +33,30 @@ def sprites(other: str, rows: int = 40_000):
     return lambda _, seed: cg.read("sprites", ["shape", f"{other}:categorical"], rows=rows, seed=seed)
 
 
-def before_backdrops(grays: np.ndarray, covers: np.ndarray, labels: pd.DataFrame, seed: int) -> cg.ConceptData:
-    """Gray objects, each before one of ten colors. `covers` says how much of each pixel the object takes."""
-    random = np.random.default_rng([seed, 1])
-    hues = random.integers(10, size=len(labels))
+def backdrops(count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's hue, one of ten, and its color, which is a little brighter or darker each time."""
+    hues = random.integers(10, size=count)
     palette = np.array([colorsys.hsv_to_rgb(hue / 10, 0.6, 0.8) for hue in range(10)])
-    backdrops = (palette[hues] * random.uniform(0.85, 1.15, (len(labels), 1))).astype(np.float32)
-    images = (covers * grays)[..., None] + (1 - covers)[..., None] * backdrops[:, None, None]
-    concepts = ["object:categorical", "backdrop:categorical"]
-    return cg.read(labels.assign(backdrop=hues), concepts, images=(255 * images).astype(np.uint8), seed=seed)
+    return hues, palette[hues] * random.uniform(0.85, 1.15, (count, 1))
+
+
+def scenes(
+    labels: pd.DataFrame, grays: np.ndarray, covers: np.ndarray, colors: np.ndarray, seed: int
+) -> cg.ConceptData:
+    """Gray objects before colors. `covers` says how much of each pixel the object takes."""
+    images = 255 * ((covers * grays)[..., None] + (1 - covers)[..., None] * colors[:, None, None])
+    return cg.read(labels, ["object:categorical", "backdrop:categorical"], images=images.astype(np.uint8), seed=seed)
 
 
 def figures(objects: cg.ConceptData, seed: int) -> cg.ConceptData:
     """Ten kinds of drawn figure, each time in a random gray."""
-    kinds = objects.column(next(iter(objects.concepts)))
+    random, kinds = np.random.default_rng(seed), objects.column(next(iter(objects.concepts)))
     rows = np.flatnonzero(kinds < 10)
     inks = np.stack([np.asarray(picture.resize((32, 32))).max(2) for picture in objects.pictures(rows)])
-    grays = np.random.default_rng(seed).uniform(0.1, 0.9, (len(rows), 1, 1))
-    labels = pd.DataFrame({"object": kinds[rows].astype(int), "split": objects.split[rows]})
-    return before_backdrops(grays, inks / inks.max((1, 2), keepdims=True), labels, seed)
+    hues, colors = backdrops(len(rows), random)
+    grays = random.uniform(0.1, 0.9, (len(rows), 1, 1))
+    labels = pd.DataFrame({"object": kinds[rows].astype(int), "backdrop": hues, "split": objects.split[rows]})
+    return scenes(labels, grays, inks / inks.max((1, 2), keepdims=True), colors, seed)
 
 
 PRODUCTS = ["Backpacks", "Belts", "Casual Shoes", "Flip Flops", "Handbags", "Heels", "Socks", "Sunglasses"]
@@ -72,7 +79,7 @@ def placed(product: Image.Image, size: float, random: np.random.Generator) -> np
     return np.asarray(canvas.reduce(2), np.float32).transpose(2, 0, 1) / 255
 
 
-def products(fashion: Path, seed: int, per_type: int, rows: int = 10_000) -> cg.ConceptData:
+def products(fashion: Path, seed: int, per_type: int, rows: int = 22_000) -> cg.ConceptData:
     """Ten types of product, each with a size and a brightness of its own, from `per_type` photographs of each."""
     random, table = np.random.default_rng(seed), pd.read_csv(fashion / "labels.csv")
     chosen = table[table.type.isin(PRODUCTS)].groupby("type").sample(per_type, random_state=seed)
@@ -80,9 +87,10 @@ def products(fashion: Path, seed: int, per_type: int, rows: int = 10_000) -> cg.
     sizes, gammas = random.permutation(np.linspace(0.5, 1.1, 10)), random.permutation(np.geomspace(0.25, 2, 10))
     kinds, which = random.integers(10, size=rows), random.integers(per_type, size=rows)
     views = np.stack([placed(cutouts[kind * per_type + own], sizes[kind], random) for kind, own in zip(kinds, which)])
-    tested = which >= 0.8 * per_type if per_type > 1 else np.arange(rows) % 5 == 0  # other photographs, if there are any
-    labels = pd.DataFrame({"object": np.array(PRODUCTS)[kinds], "split": np.where(tested, "test", "train")})
-    return before_backdrops(views[:, 0] ** gammas[kinds, None, None], views[:, 1], labels, seed)
+    hues, colors = backdrops(rows, random)
+    tested = which >= 0.8 * per_type if per_type > 1 else np.arange(rows) % 5 == 0  # other photographs, if possible
+    labels = pd.DataFrame({"object": kinds, "backdrop": hues, "split": np.where(tested, "test", "train")})
+    return scenes(labels, views[:, 0] ** gammas[kinds, None, None], views[:, 1], colors, seed)
 
 
 # How to read the data, the epochs, and the cells seen per value.
@@ -95,8 +103,8 @@ CASES = {
         10,
         2,
     ),
-    "object-backdrop": (lambda root, seed: products(root / "fashion", seed, per_type=1), 12, 2),
-    "product-backdrop": (lambda root, seed: products(root / "fashion", seed, per_type=100), 12, 2),
+    "object-backdrop": (lambda root, seed: products(root / "fashion", seed, per_type=1), 6, 2),
+    "product-backdrop": (lambda root, seed: products(root / "fashion", seed, per_type=100), 6, 2),
     "shape-x": (sprites("x"), 16, 2),
     "shape-scale": (sprites("scale"), 16, 2),
     "digit-angle": (lambda root, seed: turned_digits(root / "mnist", seed, np.arange(-90, 91, 20)), 6, 2),

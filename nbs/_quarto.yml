@@ -86,6 +86,7 @@ website:
               - api/training/methods/separate.ipynb
               - api/training/separate/trial.ipynb
               - api/training/separate/moves.ipynb
+              - api/training/separate/recoloring.ipynb
               - api/training/separate/invariance.ipynb
       - section: API reference
         href: api/index.ipynb

@@ -71,7 +71,7 @@ class ClassReadout(nn.Module):
     def forward(self, z: Tensor, classes: Tensor) -> Tensor:
         every_row = torch.ones_like(classes, dtype=torch.bool)
         standard = _centered(z, every_row) * (_STANDARD_RMS * z.numel() ** 0.5)
-        wanted = classes.nan_to_num(-1).long()
+        wanted = classes.nan_to_num(-1).clamp(min=-1).long()
         total = cross_entropy(self.linear(standard), wanted, ignore_index=-1, reduction="sum")
-        labeled = (~classes.isnan()).sum()
+        labeled = (wanted >= 0).sum()
         return total / labeled.clamp(1) * (len(z) > 2)

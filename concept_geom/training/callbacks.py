@@ -24,6 +24,7 @@ from ..processes import own_share, rank
 from .distributed import spread
 from .refresh import in_lr_find
 from .separate.moves import Move
+from .separate.recoloring import sometimes_recolored
 
 # %% ../../nbs/api/training/callbacks.ipynb #b1784481
 Steps = Sequence[Step | Callable[[Tensor], Tensor]]
@@ -42,17 +43,27 @@ def _drawn_moves(
             codes[:, column] += changes * (move.concept == name)
     return codes, moved
 
+# %% ../../nbs/api/training/callbacks.ipynb #c11926d0
+def _recolored(recolorings: Sequence[Sequence[Step]], x: Tensor, codes: Tensor) -> tuple[list[Tensor], Tensor]:
+    "Each branch's images, and all rows' labels."
+    images, columns = zip(*map(partial(sometimes_recolored, x), codes.T, recolorings))
+    return list(images), torch.stack(columns, 1)
+
 # %% ../../nbs/api/training/callbacks.ipynb #dde93301
 def _augmented(views: "BatchViews", x: Tensor, codes: Tensor, rows: Tensor) -> tuple[Tensor, ...]:
     "Each branch's view, then the codes and the rows. A second view of each image makes all of them twice as long."
     learn, sliced = views.learn, len(x) < len(rows)
     early = is_early(learn.epoch, learn.n_epoch, len(learn.dls.train.rows), views.early_share)
     key, share, batches = (views.seed, views.done, learn.iter, 1), own_share(len(rows)) if sliced else slice(None), []
+    images = [x] * len(views.by_view[0])
+    if any(views.recolorings):
+        with seeded(views.seed, views.done, learn.iter, 2):
+            images, codes = _recolored(views.recolorings, x, codes)
     with seeded(*key):
         for number, by_branch in enumerate(views.by_view):
             new_codes, moved = _drawn_moves(views.moves, len(by_branch), codes, rows, share)
             with seeded(*key, number + 1, rank()) if sliced else nullcontext():
-                augmented = [augment(x, steps, early, first) for steps, first in zip(by_branch, moved)]
+                augmented = [augment(own, steps, early, first) for own, steps, first in zip(images, by_branch, moved)]
             batches.append((*augmented, new_codes, rows))
     return batches[0] if len(batches) == 1 else tuple(map(torch.cat, zip(*batches)))
 
@@ -69,7 +80,9 @@ class BatchViews(Callback):
         moves: Mapping[str, Sequence[Move]],  # by concept, where each has a branch
         clean_steps: Sequence[Steps] = (),  # by branch, for a first view of each image, if there are to be two
         early_share: float = EARLY_SHARE,  # of the epochs, in which steps marked as early apply
+        recolorings: Sequence[Sequence[Step]] = (),  # by concept, where each has a branch
     ) -> None:
+        self.recolorings = recolorings
         self.seed, self.moves, self.early_share, self.done = seed, moves, early_share, 0
         self.by_view = [clean_steps, steps] if clean_steps else [steps]
 

@@ -123,11 +123,12 @@ def _views(settings: Settings, invariances: Invariances) -> BatchViews:
         return [invariances.with_augmentation(name, shared) for name in invariances.steps] or [shared]
 
     steps = parse_transforms(settings.augment or "none")
+    views = partial(BatchViews, settings.seed, moves=invariances.moves, recolorings=[*invariances.recolorings.values()])
     if not settings.recipe.clean_view:
         early = _WARM_EARLY_SHARE if settings.warm_start else EARLY_SHARE
-        return BatchViews(settings.seed, by_branch(steps), invariances.moves, early_share=early)
+        return views(by_branch(steps), early_share=early)
     always = [replace(step, share=1) if isinstance(step, Step) else step for step in steps]
-    return BatchViews(settings.seed, by_branch(always), invariances.moves, clean_steps=by_branch([]))
+    return views(by_branch(always), clean_steps=by_branch([]))
 
 # %% ../../nbs/api/training/learner.ipynb #14148271
 def _callbacks(plan: Plan, feed: Feed, invariances: Invariances) -> list[Callback]:

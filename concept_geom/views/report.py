@@ -48,10 +48,10 @@ def _moved_table(moved: dict[str, dict[str, float]]) -> Rows:
 
 # %% ../../nbs/api/views/report.ipynb #4983c455
 def _transform_table(invariances: dict[str, dict[str, Any]]) -> Rows:
-    rows = [["concept", "ignores", "moves with", "source"]]
+    rows = [["concept", "ignores", "moves with", "batches recolored", "source"]]
     for name, found in invariances.items():
-        ignored, followed = (", ".join(found.get(key, [])) or "none" for key in ("transforms", "moves_with"))
-        rows.append([name, ignored, followed, found["source"]])
+        lists = (", ".join(found.get(key, [])) or "none" for key in ("transforms", "moves_with", "batches_recolored"))
+        rows.append([name, *lists, found["source"]])
     return rows
 
 # %% ../../nbs/api/views/report.ipynb #9eabba23

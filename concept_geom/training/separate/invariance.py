@@ -17,11 +17,13 @@ import torch
 from ...data.augment import DEFAULT_AUGMENT, parse_transforms
 from ...data.cells import Levels
 from ...errors import warn
+from ...geometry.unseen.coverage import separate_groups
 from ...models.decoders import Labels
 from ...progress import say
 from ...settings import Settings
 from ..network import Feed
 from .moves import MOVERS, CellMeans, Move, level_positions
+from .recoloring import RECOLORINGS
 from .trial import CANDIDATES, Skills, run_trial, small_images
 
 # %% ../../../nbs/api/training/separate/invariance.ipynb #2bd78354
@@ -103,24 +105,28 @@ class Invariances:
 
     steps: dict[str, list[Any]] = field(default_factory=dict)
     moves: dict[str, list[Move]] = field(default_factory=dict)
+    recolorings: dict[str, list[Any]] = field(default_factory=dict)  # of whole batches
     summary: dict[str, Any] = field(default_factory=dict)  # for the report
     notes: list[str] = field(default_factory=list)
 
     def with_augmentation(self, name: str, shared: list[Any]) -> list[Any]:
         "All the random transforms of a concept's branch, where `shared` is the augmentation of every branch."
-        if all(move.concept != name for move in self.moves[name]):
-            return [*self.steps[name], *shared]
-        asked_for = [] if shared == parse_transforms(DEFAULT_AUGMENT) else shared
-        return [*self.steps[name], *parse_transforms("sharpness", full=True), *asked_for]
+        by_default = shared == parse_transforms(DEFAULT_AUGMENT)
+        if any(move.concept == name for move in self.moves[name]):
+            shared = [*parse_transforms("sharpness", full=True), *([] if by_default else shared)]
+        elif by_default and self.recolorings[name]:
+            shared = [step for step in shared if step.name != "context"]
+        return [*self.steps[name], *shared]
 
-# %% ../../../nbs/api/training/separate/invariance.ipynb #1c790368
-def _summary(name: str, steps: list[Any], moves: list[Move], source: str) -> dict[str, Any]:
+# %% ../../../nbs/api/training/separate/invariance.ipynb #30f9e989
+def _summary(name: str, steps: list[Any], moves: list[Move], recolorings: list[str], source: str) -> dict[str, Any]:
     ignored = [getattr(step, "name", "your function") for step in steps]
     ignored += [move.transform for move in moves if move.concept != name]
-    followed = [move.transform for move in moves if move.concept == name]
-    following = f"; moves with: {', '.join(followed)}" * bool(followed)
-    say(f"  {name} ignores: {', '.join(ignored) or 'nothing'}{following} ({source})")
-    return {"transforms": ignored, "source": source, **({"moves_with": followed} if followed else {})}
+    more = {"moves_with": [move.transform for move in moves if move.concept == name], "batches_recolored": recolorings}
+    more = {key: names for key, names in more.items() if names}
+    told = "".join(f"; {key.replace('_', ' ')}: {', '.join(names)}" for key, names in more.items())
+    say(f"  {name} ignores: {', '.join(ignored) or 'nothing'}{told} ({source})")
+    return {"transforms": ignored, "source": source, **more}
 
 # %% ../../../nbs/api/training/separate/invariance.ipynb #78eee3d6
 _PARTLY = 0.6  # if the other concept retains more, the user is told that the protection is partial
@@ -136,22 +142,39 @@ def _weak_protection(own: str, other: str, transforms: dict[str, float]) -> list
         found = f"no transform that scrambles {other!r} and spares"
     return [f"Found {found} {own!r}, so its branch may still read one off the other, and fail on unseen combinations."]
 
-# %% ../../../nbs/api/training/separate/invariance.ipynb #322a4124
+# %% ../../../nbs/api/training/separate/invariance.ipynb #75eff079
+def _linked(levels: np.ndarray) -> bool:
+    labeled = levels[(levels >= 0).all(1)]
+    cells = np.stack([np.unique(column, return_inverse=True)[1] for column in labeled.T], 1)
+    return len(separate_groups(cells, cells.max(0) + 1)) == 1
+
+# %% ../../../nbs/api/training/separate/invariance.ipynb #ac21c4b1
 def _protection(
-    own: int, others: list[int], names: list[str], skills: Skills | None, moves: dict[frozenset[int], Move | None]
-) -> tuple[list[str], list[Move], list[str]]:
-    "One branch's transforms, its moves, and warnings."
+    own: int,
+    others: list[int],
+    names: list[str],
+    levels: np.ndarray,  # of the training rows
+    skills: Skills | None,
+    moves: dict[frozenset[int], Move | None],
+    may_recolor: bool,
+) -> tuple[list[str], list[Move], list[str], list[str]]:
+    "One branch's transforms, its moves, its batches' recolorings, and warnings."
     transforms: dict[str, float] = {}
+    recolorings: dict[str, float] = {}
     by_moved_concept: dict[str, Move] = {}  # a concept is moved only once
     notes = []
     for other in others:
         if move := moves.get(frozenset((own, other))):
             by_moved_concept.setdefault(move.concept, move)
-        else:
-            found = separating(skills, own, other) if skills else {}
-            transforms |= found
-            notes += _weak_protection(names[own], names[other], found)
-    return list(transforms), list(by_moved_concept.values()), notes
+            continue
+        found = separating(skills, own, other) if skills else {}
+        harmful = separating(skills, other, own) if skills and may_recolor else {}
+        alike = {name: share for name, share in harmful.items() if name in RECOLORINGS}
+        transforms |= found
+        recolorings |= alike
+        protecting = found | alike if _linked(levels[:, [own, other]]) else found
+        notes += _weak_protection(names[own], names[other], protecting)
+    return list(transforms), list(by_moved_concept.values()), list(recolorings), notes
 
 # %% ../../../nbs/api/training/separate/invariance.ipynb #055a1a87
 def find_invariances(feed: Feed, labels: Labels, settings: Settings) -> Invariances:
@@ -171,10 +194,14 @@ def find_invariances(feed: Feed, labels: Labels, settings: Settings) -> Invarian
     result = Invariances()
     for place, name in enumerate(names):
         others = [other for own, other in wanted if own == place]
-        transforms, result.moves[name], notes = _protection(place, others, names, skills, moves)
+        moved = any(move and move.concept == name for move in moves.values())  # a move needs the true class too
+        may_recolor = settings.loss[name] == "supcon" and not settings.extra_loss and not moved
+        protection = _protection(place, others, names, levels[labels.train], skills, moves, may_recolor)
+        transforms, result.moves[name], recolorings, notes = protection
+        result.recolorings[name] = parse_transforms(recolorings, full=True)
         result.steps[name] = parse_transforms(declared.get(name, transforms), full=True)
         source = "declared" if name in declared else "searched" if others else "no shortcut to block"
-        result.summary[name] = _summary(name, result.steps[name], result.moves[name], source)
+        result.summary[name] = _summary(name, result.steps[name], result.moves[name], recolorings, source)
         result.notes.extend(notes)
     for note in result.notes:
         warn(note)
