@@ -11,11 +11,11 @@ from contextlib import chdir, suppress
 from pathlib import Path
 
 import pandas as pd
-from draw_problem import ENCODER, SHAPES, SIZE, labeled_in_two_colors, probe_answers
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from concept_geom.cli.app import main
+from concept_geom.workflows.example import ENCODER, SHAPES, SIZE, labeled_in_two_colors, write_example
 
 REPAIR = f"-c shape -c color --encoder {ENCODER} --size {SIZE}"
 WIDTH, HEIGHT = 1366, 720
@@ -23,14 +23,9 @@ WIDTH, HEIGHT = 1366, 720
 
 def write_tables() -> None:
     """The sprites, their labels, a probe's answers, and a sample of all cells in which a few labels are wrong."""
-    data = labeled_in_two_colors()
-    names = [f"{row:04}.png" for row in range(len(data))]
-    for row, name in enumerate(names):
-        data.inputs.picture(row).save(name)
-    labels = data.labels.assign(image=names, split=data.given_split)
-    labels.to_csv("labels.csv", index=False)
-    probe_answers(data).assign(image=names).to_csv("predictions.csv", index=False)
+    write_example(labeled_in_two_colors(), Path())
 
+    labels = pd.read_csv("labels.csv")
     sample = labels[labels.split == "test"].drop(columns="split").head(400)
     slips = sample.index[::60]
     sample.loc[slips, "shape"] = sample["shape"][slips].map(pd.Series(SHAPES[1:] + SHAPES[:1], SHAPES))

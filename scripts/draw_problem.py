@@ -6,35 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import concept_geom as cg
-from concept_geom.models.encoders.encoder import make_encoder
-from concept_geom.models.encoders.features import cached_features
-
-SHAPES, COLORS = ["star", "cup", "fork", "cross", "comb"], ["red", "yellow", "green", "cyan", "magenta"]
-ENCODER, SIZE = "timm:resnet18.a1_in1k", 128
-
-
-def labeled_in_two_colors() -> cg.ConceptData:
-    sprites = cg.read("sprites", ["shape", "color"], rows=16_000)
-    shape = sprites.labels["shape"].map({name: place for place, name in enumerate(SHAPES)})
-    color = sprites.labels.color.map({name: place for place, name in enumerate(COLORS)})
-    test = np.arange(len(sprites)) % 2 == 0
-    labeled = (color - shape) % len(COLORS) < 2
-    rows = np.flatnonzero(np.where(test, shape.notna() & color.notna(), labeled))
-    table = sprites.labels.assign(split=np.where(test, "test", "train")).iloc[rows]
-    return cg.read(table, ["shape", "color"], images=sprites.pictures(rows))
-
-
-def probe_answers(data: cg.ConceptData) -> pd.DataFrame:
-    encoder, train = make_encoder(ENCODER, data.inputs, SIZE, frozen=True), data.split != "test"
-    vectors = cached_features(encoder, encoder.preprocessing, data.inputs)
-    features = cg.read(data.labels, ["shape"], embeddings=vectors).vectors
-    probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-    return data.labels.apply(lambda column: probe.fit(features[train], column[train]).predict(features))
+from concept_geom.workflows.example import COLORS, ENCODER, SHAPES, SIZE, labeled_in_two_colors, probe_answers
 
 
 def draw(data: cg.ConceptData, answers: dict[str, pd.DataFrame]) -> Figure:

@@ -100,6 +100,19 @@ def trained_run(photos, tmp_path_factory):
     return run
 
 
+@pytest.fixture
+def small_demo(tmp_path_factory, monkeypatch):
+    """The demo gets few rows, and a tiny encoder with random weights."""
+    import timm
+
+    encoder = tmp_path_factory.mktemp("encoder")
+    timm.models._hub.save_for_hf(timm.create_model("test_resnet"), encoder, safe_serialization=True)
+    monkeypatch.setattr("concept_geom.workflows.example.ENCODER", f"timm:{encoder}")
+    monkeypatch.setattr("concept_geom.workflows.example.SIZE", 16)
+    monkeypatch.setattr("concept_geom.cli.demo.DRAWN", 1200)
+    monkeypatch.setattr("concept_geom.cli.demo.SHAPING", ["--rows", "60", "--size", "8", "--epochs", "1"])
+
+
 def additive_vectors(labels, width=24, noise=0.05):
     random = np.random.default_rng(0)
     design = pd.get_dummies(labels).to_numpy(float)

@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
 import shutil
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -10,6 +13,7 @@ import pytest
 from PIL import Image
 
 import concept_geom as cg
+from concept_geom.cli import demo
 
 CONCEPTS = ["-c", "color", "-c", "scale"]
 
@@ -178,11 +182,20 @@ def test_bad_input_exits_2_and_names_the_cause(cli, photos, tmp_path, arguments,
     assert outcome.code == 2 and cause in outcome.err and not list(tmp_path.iterdir())
 
 
-def test_demo_takes_a_new_folder_and_resumes_the_latest(cli, tmp_path, monkeypatch):
-    chosen = []
+def test_demo_takes_a_new_folder_and_resumes_the_latest(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("concept_geom.cli.shaping.train", lambda _, out, *__: chosen.append(out.name))
-    for flags in ([], [], ["--resume"], ["--overwrite"]):
-        assert cli("demo", *flags).code == 0
-        (tmp_path / "runs" / chosen[-1]).mkdir(parents=True, exist_ok=True)
-    assert chosen == ["demo", "demo-2", "demo-2", "demo"]
+    for resume, overwrite, name in [(0, 0, "demo"), (0, 0, "demo-2"), (1, 0, "demo-2"), (0, 1, "demo")]:
+        assert demo._own_folder(resume, overwrite) == Path("runs", name)
+        Path("runs", name).mkdir(parents=True, exist_ok=True)
+
+
+def test_demo_stops_when_interrupted_and_ends_with_a_page_of_its_reports(cli, tmp_path, small_demo, blank_plots):
+    out = tmp_path / "my demo"
+    with patch("concept_geom.runs.run_job", side_effect=KeyboardInterrupt):
+        assert cli("demo", "--out", out).code == 130 and not (out / "index.html").exists()
+
+    outcome = cli("demo", "--out", out, "--resume", "--json")
+    assert set(outcome.json["concepts"]) == {"shape", "color", "scale"}
+    assert outcome.err.rstrip().endswith(str(out / "index.html"))
+    reports = re.findall(r'<a href="([^#]*?)"', (out / "index.html").read_text("utf-8"))
+    assert len(set(reports)) == 3 and all((out / report).exists() for report in reports)

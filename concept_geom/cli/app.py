@@ -23,7 +23,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from . import auditing, labeling, repairing, shaping, studying, using
+from . import auditing, demo, labeling, repairing, shaping, studying, using
 from .groups import with_groups
 from .printing import printable
 from ..errors import ConceptWarning, InputError, TrainingError
@@ -50,7 +50,7 @@ app = typer.Typer(
 )
 _command: Any
 app.command(cls=_Command)(with_groups(labeling.label))
-for _command in (shaping.demo, shaping.train, using.evaluate, using.predict, using.embed, using.edit, shaping.extend):
+for _command in (demo.demo, shaping.train, using.evaluate, using.predict, using.embed, using.edit, shaping.extend):
     app.command(cls=_Command)(with_groups(_command))
 app.command(cls=_Command, context_settings={"allow_extra_args": True})(with_groups(auditing.audit))
 for _command in (repairing.repair, studying.sweep, studying.reproduce, using.export, using.cache):

@@ -5,7 +5,6 @@ python -m pytest tests/simulated/tour.py
 
 import copy
 import runpy
-from dataclasses import replace
 from pathlib import Path
 
 import device as simulated
@@ -21,7 +20,6 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 import concept_geom as cg
-from concept_geom.cli import shaping
 from concept_geom.data.augment import TRANSFORMS
 from concept_geom.settings import METHODS
 from concept_geom.training.separate import trial
@@ -207,14 +205,7 @@ def test_labeling(gpu, command, table, pretrained, monkeypatch):
     assert (cg.load("run").predict(table.parent / "1.png").color == labels.color[1]).all()
 
 
-def test_the_commands_that_choose_their_own_sizes(command, table, monkeypatch):
-    train = shaping.train
-
-    def small_train(data, out, reading, backbone, shape, training, *more):
-        smaller = replace(reading, rows=60), replace(backbone, size=8), shape, replace(training, epochs=1)
-        train(data, out, *smaller, *more)
-
-    monkeypatch.setattr(shaping, "train", small_train)
+def test_the_commands_that_choose_their_own_sizes(command, table, small_demo):
     command("demo")
     command("sweep", table, *CLASSES, "--seen-per-value", 2, "--method", "heads", "--epochs", 1, "--out", "sweep")
     small = ["--rows", 60, "--size", 8, "--epochs", 1, "--seeds", 0]
