@@ -31,6 +31,7 @@ UPWARD = {
     ("models.concept_model", "ConceptModel.extend"): "workflows.extend",
     ("workflows.audit.result", "Audit._repr_html_"): "views.audit.report",
     ("workflows.studies.study", "Study._repr_html_"): "views.studies.report",
+    ("workflows.studies.study", "Study._figure"): "views.studies.figure",
 }
 
 

@@ -10,7 +10,7 @@ import pytest
 from torch import nn
 
 import concept_geom as cg
-from concept_geom.workflows.studies.experiments import EXPERIMENTS
+from concept_geom.workflows.studies.experiments import EXPERIMENTS, Arm
 
 pytestmark = pytest.mark.filterwarnings("ignore::concept_geom.errors.ConceptWarning")
 # The scores that each concept must have, one set or another, by the kind of experiment.
@@ -55,6 +55,34 @@ def test_a_small_run_learns_under_the_authors_recipe(monkeypatch):
     assert scores["mae_whole.x"] < 0.04  # a constant answer's is 0.07
 
 
+def test_each_arm_keeps_the_rate_that_is_best_on_validation_rows(monkeypatch):
+    small = EXPERIMENTS["shapenet"].small[0]
+    settings = {"encoder": "tiny", "size": 8, "epochs": 2, "batch_size": 32, "augment": "none"}
+    easy = replace(small, concepts=("x", "color"), stands_for=("azimuth", "category"), settings=settings, rows=500)
+    tuned = replace(easy, rates=(1e-9, 1e-2, 1e-8))
+    monkeypatch.setitem(EXPERIMENTS, "shapenet", replace(EXPERIMENTS["shapenet"], small=(tuned,)))
+    first, second = cg.reproduce("shapenet", only="set 2, sum", seeds=[0, 1]).runs
+    assert first["lr"] == second["lr"] == 1e-2
+    (given,) = cg.reproduce("shapenet", only="set 2, sum", seeds=[1], lr=1e-2).runs
+    assert "merits" not in given and given["scores"] == pytest.approx(second["scores"])
+
+    on_test_rows = [first["scores"][key] for key in ("spearman_whole.x", "v_score_whole.color", "accuracy_whole.color")]
+    assert dict(first["merits"])[1e-2] != pytest.approx(sum(on_test_rows) / 3)
+
+
+def test_a_repair_joins_the_phases_at_its_own_numbers_of_cells(monkeypatch):
+    colors = nn.Sequential(nn.AdaptiveMaxPool2d(1), nn.Flatten())
+    repair = Arm("repair", {"encoder": colors, "size": 8}, per_value=(2,), repairs=True)
+    drawn = {"shape": ["cross", "cup", "star"], "color": ["blue", "green", "red"]}
+    setup = replace(EXPERIMENTS["phases"].small[1], sprites_with=drawn, rows=400, train_rows=80, test_rows=50)
+    setup = replace(setup, per_value=(1, 2), more_arms=(repair,))
+    monkeypatch.setitem(EXPERIMENTS, "phases", replace(EXPERIMENTS["phases"], small=(setup,)))
+    study = cg.reproduce("phases", seeds=[0], epochs=1, size=8, encoder="tiny")
+    table = study.table
+    assert list(zip(table.method, table.seen_per_value)) == [("heads", 1), ("heads", 2), ("repair", 2)]
+    assert table["zero_shot.color"].iloc[-1] > 0.9 and "is scored on 50" in " ".join(study.notes)
+
+
 def test_the_gaze_figures_stand_under_the_label_files_axes(published):
     tiny = nn.Sequential(nn.Conv2d(3, 8, 4, 4), nn.Flatten())
     options = {"only": "set 1, expansion", "rows": 60, "epochs": 1, "size": 16, "encoder": tiny}
@@ -65,7 +93,7 @@ def test_the_gaze_figures_stand_under_the_label_files_axes(published):
 def test_reproduce_lists_its_experiments_and_prints_the_paper_beside_ours(cli, published, tmp_path):
     assert list(cli("reproduce", "--json").json["experiments"]) == list(EXPERIMENTS)
     flags = ["--root", published, "--only", "set 1, sum", "--seeds", "0,1", "--rows", 80, "--epochs", 1]
-    outcome = cli("reproduce", "rotated-mnist", *flags, "--out", tmp_path)
+    outcome = cli("reproduce", "rotated-mnist", *flags, "--size", 8, "--out", tmp_path)
     assert (
         outcome.code == 0 and "(paper 0.63)" in outcome.out and "±" in outcome.out and "Unlike the paper" in outcome.out
     )
@@ -91,7 +119,8 @@ def test_a_sweep_from_the_command_line(cli, photos, tmp_path):
     assert [(run["method"], run["share"]) for run in runs] == [
         (m, s) for m in ("heads", "expansion") for s in (0.5, 0.75)
     ]
-    assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 8
+    assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 9
+    assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
 
     again = cli(*command)
     assert again.json["runs"] == runs and "epoch" not in again.err

@@ -8,12 +8,12 @@ __all__ = ['study_tables', 'study_notes', 'study_report']
 # %% ../../../nbs/api/views/studies/report.ipynb #d6cfdcf3
 from collections.abc import Callable
 from functools import partial
-from itertools import groupby
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from ...errors import number
+from .figure import grouped, study_figure
 from .plots import SWEEP_SCORES, plot_against_share, plot_cells, plot_learning, plot_stability
 from ..style import Rows, data_uri, png, render
 from ...workflows.studies.study import Run, Study
@@ -36,7 +36,7 @@ def _sweep_table(runs: list[Run], concepts: list[str]) -> Rows:
     groups: dict[tuple[str, str, str], list[Run]] = {}
     for run in runs:
         groups.setdefault((run["method"], str(run["seen_per_value"]), f"{run['share']:.0%}"), []).append(run)
-    columns = SWEEP_SCORES | {"seen": "seen accuracy"}
+    columns = SWEEP_SCORES | {"mean_cos": "mean cos", "seen": "seen accuracy"}
     columns |= {f"zero_shot.{name}": f"zero-shot {name}" for name in concepts}
     body = [[*labels, *(_entry(own, key) for key in columns)] for labels, own in groups.items()]
     return [["method", "m", "m/n", *columns.values()], *body]
@@ -52,6 +52,7 @@ _CAPTIONS = {
     "Unseen cells, by projection (the paper's classifier)": ("projection",),
     "Unseen cells, by our default classifier": ("default",),
     "Seen cells, by projection": ("seen_projection",),
+    "Seen cells, by our default classifier": ("seen_default",),
     "Chance": ("chance",),
 }
 
@@ -61,8 +62,7 @@ def _shows_stability(runs: list[Run]) -> bool:
 
 # %% ../../../nbs/api/views/studies/report.ipynb #3e17cd29
 def _experiment_tables(runs: list[Run], concepts: list[str]) -> dict[str, Rows]:
-    methods = dict.fromkeys(run["method"] for run in runs)
-    groups = {method: [run for run in runs if run["method"] == method] for method in methods}
+    groups = grouped(runs, "method")
     tables = {}
     for caption, scores in _CAPTIONS.items():
         if scores[0].endswith("stability") and not _shows_stability(runs):
@@ -79,7 +79,7 @@ def _experiment_tables(runs: list[Run], concepts: list[str]) -> dict[str, Rows]:
 # %% ../../../nbs/api/views/studies/report.ipynb #750e99e0
 def _by_data(runs: list[Run]) -> dict[str, list[Run]]:
     "The runs of each data set, under what its captions start with."
-    groups = {data: list(own) for data, own in groupby(runs, lambda run: run["data"])}
+    groups = grouped(runs, "data")
     return {f"{data}: " * (len(groups) > 1): own for data, own in groups.items()}
 
 # %% ../../../nbs/api/views/studies/report.ipynb #a165a733
@@ -130,6 +130,7 @@ def _single_runs(study: Study) -> _Plots:
 
 # %% ../../../nbs/api/views/studies/report.ipynb #3e081001
 _BODY = """
+<img src="{{ figure }}" alt="the study's main scores">
 {% for note in notes %}<p class="small">{{ note }}</p>{% endfor %}
 {% for caption, rows in tables.items() %}<h3>{{ caption }}</h3>{{ table(rows) }}{% endfor %}
 {% for width, plots in pictures %}<div class="row">
@@ -142,4 +143,4 @@ def study_report(study: Study, page: bool) -> str:
     wide = [(alt, data_uri(png(draw, (5, 3.2)))) for alt, draw in _comparisons(study)]
     small = [(alt, data_uri(png(draw, (4.6, 3.4)))) for alt, draw in _single_runs(study)]
     shown = {"notes": study_notes(study), "tables": study_tables(study), "pictures": [(28, wide), (24, small)]}
-    return render(_BODY, study.title if page else None, **shown)
+    return render(_BODY, study.title if page else None, figure=data_uri(study_figure(study)), **shown)

@@ -105,21 +105,37 @@ def _test_scores(model: ConceptModel, data: ConceptData) -> dict[str, float]:
         scores |= {f"{key}.{name}": own[key] for key in _SCORES if key in own}
     return scores | _whole_feature_scores(model, data)
 
+# %% ../../../nbs/api/workflows/studies/arms.ipynb #68ad5ce0
+def _merit(model: ConceptModel, data: ConceptData) -> float:
+    split = np.where(data.split == "valid", "test", data.split)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "All test rows were used")  # they chose the epoch, as they should
+        scores = _test_scores(model, replace(data, split=split, given_split=split).subset(data.split != "test"))
+    columns = []
+    for name, concept in data.concepts.items():
+        for score in ("v_score", "accuracy") if concept.categorical else ("spearman",):
+            columns.append(scores.get(f"{score}_whole.{name}", scores[f"{score}.{name}"]) or 0.0)
+    return float(np.mean(columns))
+
 # %% ../../../nbs/api/workflows/studies/arms.ipynb #79826a77
-def run_arm(data: ConceptData, arm: Arm, method: Method, seed: int, checkpoint: Path | None = None) -> Run:
-    "Train one arm with one seed, and score it."
+def run_arm(
+    data: ConceptData, arm: Arm, method: Method, seed: int, checkpoint: Path | None = None, tuning: bool = False
+) -> Run:
+    "Train one arm with one seed, and score it. For `tuning`, the run has its merit too."
     names = list(data.concepts)
     names += [f"{name} copy" for name in names if arm.copies]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*hardly been learned")  # the table will say so
         warnings.filterwarnings("ignore", "Training sees only.* copy")  # a concept and its copy always agree
+        warnings.filterwarnings("ignore", ".*reads worse than")
         model = _model(data, names, arm, method, seed, checkpoint)
     history, scores = model.history, _test_scores(model, _with_concepts(data, names))
     stability = {name: history[f"{name}_stability"].tolist() for name in names if f"{name}_stability" in history}
     for name, cosines in stability.items():
         scores |= {f"stability.{name}": cosines[-1], f"mean_stability.{name}": float(np.mean(cosines))}
     curves = history.filter(regex="_(accuracy|mae)$").dropna(axis=1).to_dict("list")
-    return {"scores": scores, "concepts": names, "stability": stability, "validation": curves}
+    run: Run = {"scores": scores, "concepts": names, "stability": stability, "validation": curves}
+    return run | {"merit": _merit(model, _with_concepts(data, names))} if tuning else run
 
 # %% ../../../nbs/api/workflows/studies/arms.ipynb #f3566d4d
 def paper_scores(arm: Arm, data: ConceptData, setup: Setup, experiment: Experiment) -> dict[str, float]:

@@ -10,7 +10,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +26,7 @@ from .arms import paper_scores, run_arm
 from .experiments import EXPERIMENTS, Arm, Experiment, Setup, with_our_recipe
 from concept_geom.workflows.studies.methods import (
     Method,
+    Repair,
     method_identity,
     methods_of,
     oracle_notes,
@@ -63,15 +63,17 @@ def _read(setup: Setup, root: Any) -> ConceptData:
         np.sort(np.random.default_rng(0).permutation(len(data))[: setup.rows])
     )
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #f4225c8d
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #f12ed5aa
 def _audit(data: ConceptData, encoder: Any, settings: Settings, seed: int, _: Path | None) -> Run:
     found = audit(data, encoder=encoder, seen_per_value=2, seed=seed, size=settings.size, device=settings.device)
-    sections = {"projection": found["zero_shot"]["projection"], "default": found["zero_shot"]["default"]}
-    sections |= {"seen_projection": found["seen"]["projection"], "chance": {"concepts": found["chance"]}}
-    scores = {f"{key}.{name}": value for key, own in sections.items() for name, value in own["concepts"].items()}
+    sections = {"chance": found["chance"]}
+    for rule in ("projection", "default"):
+        sections[rule] = found["zero_shot"][rule]["concepts"]
+        sections[f"seen_{rule}"] = found["seen"][rule]["concepts"]
+    scores = {f"{key}.{name}": value for key, own in sections.items() for name, value in own.items()}
     return {"scores": scores, "concepts": list(data.concepts)}
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #a4687b0b
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #0a50b96a
 @dataclass(frozen=True)
 class _Part:
     "One data set of an experiment, with all that was asked of it."
@@ -86,40 +88,65 @@ class _Part:
     def identity(self) -> list[Any]:
         return [self.data.identity(), [[arm.label, method_identity(method)] for arm, method in self.arms], self.seeds]
 
-    def _run(self, ledger: Ledger, arm: Arm, method: Method, seed: int) -> Run:
+    def _run(self, ledger: Ledger, arm: Arm, method: Method, seed: int, tuning: bool = False) -> Run:
         if self.experiment.kind == "audit":
             compute, paper = partial(_audit, self.data, arm.settings["encoder"], self.base, seed), {}
         else:
-            compute = partial(run_arm, self.data, arm, method, seed)
+            compute = partial(run_arm, self.data, arm, method, seed, tuning=tuning)
             paper = paper_scores(arm, self.data, self.setup, self.experiment)
-        identity = [self.data.identity(), arm.label, method_identity(method), seed]
+        identity = [self.data.identity(), arm.label, method_identity(method), seed, *["tuning"] * tuning]
         measured = ledger.run(f"{self.setup.data}: {arm.label}, seed {seed}", identity, compute)
         return {"data": self.setup.data, "method": arm.label, "seed": seed, **measured, "paper": paper}
+
+    def _repeated(self, ledger: Ledger, arm: Arm, method: Method) -> list[Run]:
+        "An arm's run with each seed."
+        if not (self.setup.rates and isinstance(method, Settings) and method.lr is None):
+            return [self._run(ledger, arm, method, seed) for seed in self.seeds]
+        first, *others = self.seeds
+        tried = {lr: self._run(ledger, arm, replace(method, lr=lr), first, tuning=True) for lr in self.setup.rates}
+        merits = {lr: run.pop("merit") for lr, run in tried.items()}
+        best = max(merits, key=merits.__getitem__)
+        runs = [tried[best], *(self._run(ledger, arm, replace(method, lr=best), seed) for seed in others)]
+        return [run | {"lr": best, "merits": [[lr, merit] for lr, merit in merits.items()]} for run in runs]
 
     def runs(self, ledger: Ledger) -> tuple[list[Run], list[str]]:
         "The runs, and notes on how they differ from the paper's."
         setup, data = self.setup, self.data
-        notes = [f"{setup.data}, {len(data):,} rows. Unlike the paper: {setup.differs}"]
+        sizes = [f"{name} {value}" for name in _SIZES if (value := self.base.to_dict()[name]) not in (None, "auto")]
+        notes = [f"{', '.join([setup.data, f'{len(data):,} rows', *sizes])}. Unlike the paper: {setup.differs}"]
+        runs: list[Run] = []
         if self.experiment.kind == "sweep":
-            sweeper = Sweeper(data, setup.per_value, setup.train_rows)
-            methods = {arm.label: method for arm, method in self.arms}
-            return sweeper.runs(methods, self.seeds, ledger), [*notes, sweeper.note]
+            sweeper = Sweeper(data, setup.per_value, setup.train_rows, setup.test_rows)
+            for arm, method in self.arms:
+                runs += sweeper.runs({arm.label: method}, self.seeds, ledger, arm.per_value)
+            return runs, [*notes, sweeper.note]
         if setup.stands_for:
             notes.append("Stand-ins: " + ", ".join(map(" for ".join, zip(data.concepts, setup.stands_for))) + ".")
-        return [self._run(ledger, arm, method, seed) for seed, (arm, method) in product(self.seeds, self.arms)], notes
+        for arm, method in self.arms:
+            runs += self._repeated(ledger, arm, method)
+        if chosen := {run["method"]: run["lr"] for run in runs if "lr" in run}:
+            rates = "; ".join(f"{label}: {lr:g}" for label, lr in chosen.items())
+            notes.append(f"Learning rates, chosen on validation rows among {setup.rates}. {rates}.")
+        return runs, notes
 
-# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #eda64806
+
+_SIZES = ("encoder", "size", "epochs", "batch_size", "lr")
+
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #bbb3c019
+def _method(arm: Arm, base: Settings, options: Any) -> Method:
+    if arm.repairs:
+        return Repair(Settings.of(device=base.device, **arm.settings))
+    return Settings.of(base, **{**arm.settings, **options})
+
+# %% ../../../nbs/api/workflows/studies/reproduce.ipynb #86439920
 def _part(
     experiment: Experiment, setup: Setup, root: Any, only: list[str], own: Any, seeds: Any, options: Any
 ) -> _Part:
     base = Settings.of(**{**setup.settings, **options})
     encoders = [options["encoder"]] if "encoder" in options else setup.encoders
-    listed = experiment.arms or [Arm(name, {"encoder": encoder}) for name, encoder in encoder_names(encoders).items()]
-    arms: list[tuple[Arm, Method]] = [
-        (arm, Settings.of(base, **{**arm.settings, **options}))
-        for arm in listed
-        if not only or any(text in arm.label for text in only)
-    ]
+    listed = [*experiment.arms, *setup.more_arms]
+    listed = listed or [Arm(name, {"encoder": encoder}) for name, encoder in encoder_names(encoders).items()]
+    arms = [(arm, _method(arm, base, options)) for arm in listed if not only or any(text in arm.label for text in only)]
     if own is not None and experiment.kind == "audit":
         raise InputError("This experiment trains nothing. Give your own model as encoder=.")
     arms += [(Arm(label, {}), method) for label, method in methods_of(own or {}, base).items()]
@@ -130,6 +157,8 @@ def _part(
     with problems.gather():
         data = _read(setup, root)
     problems.refuse()
+    if experiment.kind == "audit" and setup.train_rows:
+        data = Sweeper(data, [2], setup.train_rows, setup.test_rows).rows_for(2, 0)
     return _Part(experiment, setup, data, base, arms, seeds)
 
 # %% ../../../nbs/api/workflows/studies/reproduce.ipynb #a37ac027

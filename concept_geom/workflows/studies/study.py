@@ -56,7 +56,7 @@ class Study:
         return pd.DataFrame([own | run["scores"] for own, run in zip(varied, self.runs)])
 
     def save(self, folder: "str | os.PathLike[str]", overwrite: bool = False) -> None:
-        """Write the JSON file, `results.csv` and `report.html`.
+        """Write the JSON file, `results.csv`, `report.html` and `figure.png`.
 
         Args:
             folder: Where to.
@@ -68,7 +68,13 @@ class Study:
         with claim_folder(folder, _result_files(self.command), overwrite), whole_result(folder) as staged:
             write_table(self.table, staged / "results.csv")
             write_bytes(staged / "report.html", self._repr_html_(page=True).encode())
+            write_bytes(staged / "figure.png", self._figure())
             write_json(staged / f"{self.command}.json", self.to_dict())
+
+    def _figure(self) -> bytes:
+        from concept_geom.views.studies.figure import study_figure
+
+        return study_figure(self)
 
     def __repr__(self) -> str:
         return f"{self.title}\n{self.table.to_string(index=False, float_format='{:.3f}'.format)}"
@@ -80,7 +86,7 @@ class Study:
 
 # %% ../../../nbs/api/workflows/studies/study.ipynb #829bea03
 def _result_files(command: str) -> list[str]:
-    return [f"{command}.json", "results.csv", "report.html"]
+    return [f"{command}.json", "results.csv", "report.html", "figure.png"]
 
 # %% ../../../nbs/api/workflows/studies/study.ipynb #7774f4cd
 @dataclass(frozen=True)

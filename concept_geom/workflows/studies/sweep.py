@@ -45,7 +45,9 @@ _TEST_ROWS, _DRAWN_LEVELS = 6000, 15
 class Sweeper:
     "The runs of one data set, at several numbers of cells per value."
 
-    def __init__(self, data: ConceptData, per_value: Sequence[int], train_rows: int | None = None) -> None:
+    def __init__(
+        self, data: ConceptData, per_value: Sequence[int], train_rows: int | None = None, test_rows: int | None = None
+    ) -> None:
         self.data, self.pair = data, training_levels(data)[:2]
         check_grid(self.pair)
         self.levels = level_rows(data, self.pair, np.arange(len(data)))
@@ -54,7 +56,8 @@ class Sweeper:
         self.seen = {
             m: cyclic_seen(len(self.pair[0]), len(self.pair[1]), m)[first, second] & labeled for m in per_value
         }
-        self.test = sample_of(labeled & (data.split == "test"), _TEST_ROWS, 0)
+        self.test = sample_of(labeled & (data.split == "test"), test_rows or _TEST_ROWS, 0)
+        self.identity = [data.identity(), test_rows] if test_rows else data.identity()
         if not len(self.test):
             raise InputError("A sweep needs test rows with both labels. Mark some in the split column, or delete it.")
         available = min(int((seen & (data.split == "train")).sum()) for seen in self.seen.values())
@@ -72,11 +75,14 @@ class Sweeper:
         split[self.test] = "test"
         return replace(self.data, split=split, given_split=split).subset(split != "unused")
 
-    def runs(self, methods: dict[str, Method], seeds: Sequence[int], ledger: Ledger) -> list[Run]:
+    def runs(
+        self, methods: dict[str, Method], seeds: Sequence[int], ledger: Ledger, per_value: Sequence[int] = ()
+    ) -> list[Run]:
+        "Of each method and seed, at these numbers of cells per value; by default, at all."
         say(self.note)
-        runs, data = [], self.data.identity()
-        for seed, (label, method), m in product(seeds, methods.items(), self.seen):
-            identity = ["sweep", data, self.train_rows, label, method_identity(method), m, seed]
+        runs = []
+        for seed, (label, method), m in product(seeds, methods.items(), per_value or self.seen):
+            identity = ["sweep", self.identity, self.train_rows, label, method_identity(method), m, seed]
             measured = ledger.run(f"{label}, m = {m}, seed {seed}", identity, partial(self._run, method, m, seed))
             varied = {"method": label, "seen_per_value": m, "share": m / min(map(len, self.pair)), "seed": seed}
             runs.append({"data": self.data.source, **varied, "train_rows": self.train_rows, **measured})
@@ -94,10 +100,8 @@ class Sweeper:
         pair = replace(test, concepts=concepts, codes=test.codes_for(concepts), inputs=features, given_split=None)
         found = describe_features(replace(pair, groups=None), seed)
         scores = {"zero_shot": _mean(right[~seen]), "seen": _mean(right[seen])}
-        scores |= {
-            "decodability": found["decodability"]["mean"],
-            "mean_abs_cos": found["orthogonality"]["mean_abs_cos"],
-        }
+        scores["decodability"] = found["decodability"]["mean"]
+        scores |= {key: found["orthogonality"][key] for key in ("mean_abs_cos", "mean_cos")}
         scores |= {key: found["linearity"][key] for key in ("r2", "r2_cells")}
         scores |= {f"zero_shot.{side.name}": _mean(own[~seen]) for side, own in zip(self.pair, right.T)}
         drawn = {"cells": _principal_plane(features.matrix, levels), "lines": list(self.pair[0].values[:_DRAWN_LEVELS])}
