@@ -20,6 +20,7 @@ from concept_geom.cli.app import app
 from concept_geom.data.augment import TRANSFORMS, augment, parse_transforms
 from concept_geom.geometry import losses
 from concept_geom.models import devices
+from concept_geom.training.separate.recoloring import RECOLORINGS, recolored_alike
 
 GPUS = [
     pytest.param(name, marks=pytest.mark.skipif(not present, reason=f"needs {name}"))
@@ -149,6 +150,7 @@ def test_a_step_asks_its_device_nothing(method, monkeypatch):
 def test_no_transform_asks_its_device():
     x = torch.zeros(4, 3, 8, 8, dtype=torch.uint8, device="meta")
     assert augment(x, parse_transforms(list(TRANSFORMS))).is_meta
+    assert recolored_alike(x, parse_transforms(RECOLORINGS, full=True)).is_meta
 
 
 @pytest.mark.parametrize("block", [2**20, 40])

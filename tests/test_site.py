@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from nbformat import v4
+from test_package import LAYERS, imports_by_module
 
 ROOT = Path(__file__).parents[1]
 
@@ -76,8 +77,27 @@ def test_each_folder_has_a_first_page_and_few_notebooks():
     folders = {path.parent for path in ROOT.glob("nbs/api/**/*.ipynb") if ".ipynb_checkpoints" not in path.parts}
     assert len(folders) > 10
     for folder in folders:
-        assert "import" in (folder / "index.ipynb").read_text("utf-8"), folder
-        assert len(set(folder.glob("*.ipynb")) - {folder / "index.ipynb"}) <= 12, folder
+        assert (folder / "index.ipynb").exists() and len(list(folder.glob("*.ipynb"))) <= 1 + 12, folder
+
+
+def layers_allowed_by(page, layer):
+    """The layers that a first page's "May import" names, in so many words or as "the layers below"."""
+    (sentence,) = re.findall(r"\*\*May import:\*\* ([^.]*)", prose(page))
+    allowed, _, excepted = sentence.partition(" except ")
+    named, not_named = (set(re.findall(r"`(\w+)", part)) for part in (allowed, excepted))
+    below = LAYERS[: LAYERS.index(layer if "layers below" in allowed or "anything" in allowed else "geometry")]
+    return {layer, *below, *named} - not_named
+
+
+def test_a_folder_imports_only_the_layers_that_its_first_page_allows():
+    imports, unannounced = imports_by_module(), set()
+    for module, targets in imports.items():
+        _, *folder, _ = module.split(".")
+        if folder:
+            used = {target.split(".")[1] for target in targets if target in imports}
+            allowed = layers_allowed_by(ROOT.joinpath("nbs/api", *folder, "index.ipynb"), folder[0])
+            unannounced |= {(module, layer) for layer in used - allowed}
+    assert len(imports) > 100 and not unannounced
 
 
 def test_the_site_shows_exported_source_and_drops_hidden_cells(tmp_path):
