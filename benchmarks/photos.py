@@ -74,11 +74,12 @@ class Task:
         return cells.groupby("seen").mean().rename({False: "unseen", True: "seen"})
 
 
-def tasks(options: argparse.Namespace) -> Iterator[Task]:
+def tasks(options: argparse.Namespace, pool: bool = True) -> Iterator[Task]:
     encoder = None
     for name in options.sets:
         for number in options.tasks:
             rows = pd.read_csv(options.photos / name / f"task-{number}.csv")
+            rows = rows if pool else rows[rows.part != "unlabeled"].reset_index(drop=True)
             rows["image"] = [str(options.photos.absolute() / name / path) for path in rows.image]
             images = Images(list(rows.image), list(rows.image))
             encoder = encoder or frozen_encoder(images, options.encoder, None, options.size)[0]

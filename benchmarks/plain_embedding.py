@@ -1,6 +1,6 @@
 """The loop that a user would write: timm or transformers, a DataLoader with workers, and float32.
 
-python benchmarks/plain_embedding.py timm:resnet50.a1_in1k labels.csv features.npy DEVICE
+python benchmarks/plain_embedding.py timm:resnet50.a1_in1k labels.csv features.npy DEVICE [SIZE]
 """
 
 import sys
@@ -44,12 +44,33 @@ def hf_model(name, device):
     return lambda x: network(x).pooler_output, lambda image: processor(image, return_tensors="pt").pixel_values[0]
 
 
-def main(encoder, table, out, device):
+def siglip_model(name, device, size):
+    from transformers import AutoImageProcessor, SiglipVisionModel
+
+    network = SiglipVisionModel.from_pretrained(name).eval().to(device)
+    processor = AutoImageProcessor.from_pretrained(name, size={"height": size, "width": size})
+    return (
+        lambda x: network(x, interpolate_pos_encoding=True).pooler_output,
+        lambda image: processor(image, return_tensors="pt").pixel_values[0],
+    )
+
+
+def load(encoder, device, size=224):
+    """The network, and its transform. Only SigLIP takes a size."""
     hub, name = encoder.split(":")
-    forward, transform = {"timm": timm_model, "hf": hf_model}[hub](name, device)
-    loader = DataLoader(Photos(paths_in(table), transform), batch_size=32, num_workers=torch.get_num_threads())
+    if "siglip" in name:
+        return siglip_model(name, device, int(size))
+    return {"timm": timm_model, "hf": hf_model}[hub](name, device)
+
+
+def loop(forward, transform, paths, device):
+    loader = DataLoader(Photos(paths, transform), batch_size=32, num_workers=torch.get_num_threads())
     with torch.inference_mode():
-        np.save(out, torch.cat([forward(x.to(device)).cpu() for x in loader]).numpy())
+        return torch.cat([forward(x.to(device)).cpu() for x in loader]).numpy()
+
+
+def main(encoder, table, out, device, size=224):
+    np.save(out, loop(*load(encoder, device, size), paths_in(table), device))
 
 
 if __name__ == "__main__":

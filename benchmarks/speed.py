@@ -11,6 +11,7 @@ from pathlib import Path
 
 import speed_audit
 import speed_commands
+import speed_default
 import speed_embedding
 import speed_explorer
 import speed_feeding
@@ -27,6 +28,8 @@ PARTS = {
     "epoch": speed_training.epoch,
     "fastai": speed_training.beside_fastai,
     "embedding": speed_embedding.embedding,
+    "bytes": speed_default.without_bfloat16,
+    "serving": speed_default.serving,
     "feeding": speed_feeding.feeding,
     "audit": speed_audit.many_rows,
     "wide": speed_audit.many_features,

@@ -1,8 +1,6 @@
 """Embedding a folder, beside the loop that a user would write."""
 
 import os
-import subprocess
-import sys
 import tempfile
 from functools import partial
 
@@ -11,7 +9,7 @@ import plain_embedding
 import torch
 from plain_embedding import paths_in
 from speed_training import drawn_photos
-from timing import interleaved, ratio, seconds
+from timing import interleaved, ratio, run_python, seconds
 
 from concept_geom.data.inputs.base import chunks
 from concept_geom.data.sources import as_inputs
@@ -24,10 +22,6 @@ SAMPLE = 240  # images, for the comparison with the bare forward pass on a proce
 
 def table_of(options, folder):
     return options.photos or drawn_photos(folder)
-
-
-def run_python(*arguments):
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
 
 
 def beside_plain_loop(name, encoder, table, options, folder):

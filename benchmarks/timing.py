@@ -43,10 +43,13 @@ def ratio(values: np.ndarray, style: str = "{:.2f}×") -> str:
     return f"{style.format(np.median(values))} ({style.format(values.min())} to {style.format(values.max())})"
 
 
-def run_python(*arguments: object, **variables: str) -> None:
-    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, env=os.environ | variables)
+def run_python(*arguments: object, **variables: str) -> str:
+    """Runs a new process, with these variables added, and returns the last line that it printed."""
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
     if done.returncode:
-        raise RuntimeError(done.stderr.decode())
+        raise RuntimeError(done.stderr)
+    return done.stdout.strip().rpartition("\n")[2]
 
 
 def run_command(*arguments: object, **variables: str) -> None:
@@ -58,11 +61,7 @@ PEAK = "int(next(line for line in open('/proc/self/status') if 'VmHWM' in line).
 
 
 def python(code: str, *arguments: object) -> str:
-    """Runs code in a new process, and returns the last line that it printed."""
-    done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    return done.stdout.strip().rpartition("\n")[2]
+    return run_python("-c", code, *arguments)
 
 
 def command_peak(*arguments: object) -> float:

@@ -203,11 +203,17 @@ def edit(
         _show_matches(found, {"query": before, "edited": after}, original, rows_read.usable, out, as_json)
 
 # %% ../../nbs/api/cli/using.ipynb #df8f7c9b
-def export(run: flag.Run, out: flag.OutFile, overwrite: flag.Overwrite = False, as_json: flag.AsJson = False) -> None:
+def export(
+    run: flag.Run,
+    out: flag.OutFile,
+    precision: flag.Precision = None,
+    overwrite: flag.Overwrite = False,
+    as_json: flag.AsJson = False,
+) -> None:
     "Write the model as ONNX, with its description as JSON, and a script that labels images without torch."
     from concept_geom.models.concept_model import load
 
-    description = load(run, "cpu").export(out, overwrite)
+    description = load(run, "cpu").export(out, overwrite, precision)
     beside = filter(None, [f"{out.name}.json", description["weights"], description["script"]])
     print_result(description, as_json, {}, f"Wrote {out}, and beside it {', '.join(beside)}")
 

@@ -434,7 +434,9 @@ class ConceptModel(nn.Module):
         with claim_folder(folder, MODEL_FILES, overwrite):
             save_parts(self.parts, folder)
 
-    def export(self, path: "str | os.PathLike[str]", overwrite: bool = False) -> dict[str, Any]:
+    def export(
+        self, path: "str | os.PathLike[str]", overwrite: bool = False, precision: str | None = None
+    ) -> dict[str, Any]:
         """Write an ONNX file, a JSON file that describes it and, for images, a script that serves it.
 
         Args:
@@ -444,7 +446,7 @@ class ConceptModel(nn.Module):
         >>> description = model.export("tagger/model.onnx")
         """
         with claim_file(path := Path(path).expanduser(), overwrite), default_float32():
-            return export_onnx(self.parts, path, overwrite)
+            return export_onnx(self.parts, path, overwrite, precision)
 
     def extend(
         self, data: ConceptData | str | Sequence[str], strategy: str = "branch", **settings: Any

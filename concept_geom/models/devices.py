@@ -105,12 +105,17 @@ def image_layout(device: torch.device) -> torch.memory_format:
     return torch.channels_last if device.type in ("cpu", "cuda") else torch.contiguous_format
 
 # %% ../../nbs/api/models/devices.ipynb #3e279396
+_BEFORE_BFLOAT16 = ("SSE41", "AVX", "AVX2", "AVX2_VNNI", "AVX512_CORE", "AVX512_CORE_VNNI")
+
+
 def half_precision(device: torch.device) -> torch.dtype | None:
     "The 16-bit type that the device computes in natively, if any."
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
     checks = [getattr(torch.cpu, name, None) for name in ("_is_avx512_bf16_supported", "_is_amx_tile_supported")]
-    return torch.bfloat16 if device.type == "cpu" and any(check and check() for check in checks) else None
+    held_back = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper() in _BEFORE_BFLOAT16
+    native = device.type == "cpu" and not held_back and any(check and check() for check in checks)
+    return torch.bfloat16 if native else None
 
 # %% ../../nbs/api/models/devices.ipynb #35c1f119
 def _rounding_switches() -> list[tuple[Any, str, Any]]:

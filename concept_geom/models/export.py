@@ -26,12 +26,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data.inputs.pixels import IMAGE_SUFFIXES
+from ..data.inputs.pixels import IMAGE_SUFFIXES, Preprocessing
 from ..errors import InputError
 from ..files import refuse_existing, refuse_foreign, write_bytes, write_json
 from ..geometry.decoders import Decoder
 from .branch import joint_space
 from .encoders.encoder import Encoder
+from .encoders.quick.integers import round_for_onnx
 from .familiarity import thresholds
 from .storage import ModelParts
 from ..ownership import checksum, is_ours
@@ -118,8 +119,7 @@ def _described_concepts(parts: ModelParts) -> dict[str, dict[str, Any]]:
     return concepts
 
 # %% ../../nbs/api/models/export.ipynb #b5afcce8
-def _description(parts: ModelParts) -> dict[str, Any]:
-    own = parts.branches[0].encoder.preprocessing
+def _description(parts: ModelParts, own: Preprocessing, int8: bool) -> dict[str, Any]:
     preprocessing = asdict(own)
     if own.input == "images":
         preprocessing |= {"color": "RGB", "range": [0, 1], "mean": [0, 0, 0], "std": [1, 1, 1]}
@@ -133,6 +133,7 @@ def _description(parts: ModelParts) -> dict[str, Any]:
         "input": {"name": "input", "dtype": "float32", "shape": ["batch", *own.shape]},
         "preprocessing": preprocessing,
         "outputs": ["features", *outputs],
+        "int8": int8,
         "weights": None,
         "script": None,
         "mix": parts.settings.get("mix"),  # of a repair; it is built into the graph
@@ -151,7 +152,7 @@ def _check_script(script: Path, source: bytes, sidecar: Path, overwrite: bool) -
 LARGEST_FILE = 1536 * 2**20  # bytes of weights within the graph's file, which leaves room for the graph
 
 
-def export_onnx(parts: ModelParts, path: Path, overwrite: bool = False) -> dict[str, Any]:
+def export_onnx(parts: ModelParts, path: Path, overwrite: bool = False, precision: str | None = None) -> dict[str, Any]:
     "Write `path`, `path`.json and the script, once onnxruntime has reproduced the features. Returns the JSON."
     try:
         import onnxruntime  # noqa: F401
@@ -166,16 +167,23 @@ def export_onnx(parts: ModelParts, path: Path, overwrite: bool = False) -> dict[
     apart = sum(tensor.nbytes for tensor in deployed.state_dict().values()) > LARGEST_FILE
     refuse_existing([path, sidecar, *[weights] * apart], overwrite)
     refuse_foreign([sidecar] if sidecar.exists() else [weights] * apart)  # which the user hasn't named
-    description = _description(parts)
+    preprocessing = encoder.preprocessing.at(precision)
+    encoders = [part for part in deployed.modules() if isinstance(part, Encoder)]
+    to_round = [own.network for own in encoders if own.recipe.get("int8") and preprocessing.precision == "auto"]
+    description = _description(parts, preprocessing, bool(to_round))
     source = files("concept_geom.models").joinpath("serve.py").read_bytes()
     if encoder.preprocessing.input == "images":
         _check_script(script, source, sidecar, overwrite)
         description |= {"script": script.name, "script_sha256": hashlib.sha256(source).hexdigest()}
     with _staging(path) as folder:
-        _traced(deployed, encoder.example(2).cpu(), description["outputs"]).save(
-            folder / path.name, external_data=apart
-        )
-        _check(deployed, folder / path.name, encoder.example(3).cpu())  # another size than the traced one
+        batch = encoder.example(3).cpu()  # of another size than the traced one
+        with torch.no_grad():
+            expected = deployed(batch)[0].numpy()
+        for network in to_round:
+            round_for_onnx(network)
+        program = _traced(deployed, encoder.example(2).cpu(), description["outputs"])
+        program.save(folder / path.name, external_data=apart)
+        _check(folder / path.name, batch, expected, bool(to_round))
         if (folder / weights.name).exists():  # the exporter has a limit of its own
             refuse_existing([weights], overwrite)
             path.unlink(missing_ok=True)  # an old graph must never meet new weights
@@ -197,15 +205,19 @@ def _staging(path: Path) -> Iterator[Path]:
     except OSError as error:
         raise InputError(f"Can't write {path}: {error.strerror}. Choose another place.") from None
 
-# %% ../../nbs/api/models/export.ipynb #5de147a3
-def _check(deployed: nn.Module, graph: Path, batch: Tensor) -> None:
+# %% ../../nbs/api/models/export.ipynb #66d0a054
+_ROOM_IN_BYTES = 0.25  # of the features' length
+
+
+def _check(graph: Path, batch: Tensor, ours: np.ndarray, in_bytes: bool) -> None:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
     (theirs,) = session.run(["features"], {"input": batch.numpy()})
-    with torch.no_grad():
-        ours = deployed(batch)[0].numpy()
-    if (gap := float(np.abs(theirs - ours).max())) > 1e-3 * max(1, np.abs(ours).max()):
+    if in_bytes:
+        if not (gap := float(np.linalg.norm(theirs - ours) / np.linalg.norm(ours))) <= _ROOM_IN_BYTES:
+            raise InputError(f"In 8 bits, the features differ by {gap:.0%}. Export with --precision float32.")
+    elif (gap := float(np.abs(theirs - ours).max())) > 1e-3 * max(1, np.abs(ours).max()):
         raise InputError(f"The exported encoder's features differ by {gap:.2g}. Does its code branch on its input?")
 
 # %% ../../nbs/api/models/export.ipynb #5834e47a

@@ -5,9 +5,11 @@ import csv
 import io
 import json
 import math
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypedDict
 
@@ -16,6 +18,9 @@ import onnxruntime
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 BATCH = 16
+THREADS = os.environ.get("OMP_NUM_THREADS", "")  # limits the threads, as it does for `predict`
+Image.init()  # before any thread lists the formats
+
 Cell = str | int | float | bool
 
 
@@ -111,7 +116,6 @@ def scaled_size(size: Sequence[int], how: Preprocessing) -> tuple[int, int]:
 
 def load_pixels(content: bytes, how: Preprocessing) -> np.ndarray:
     "An image file's content as (height, width, 3) bytes."
-    Image.init()
     formats = [name for name in Image.ID if name != "EPS"]  # whose reader starts Ghostscript
     try:
         Image.open(io.BytesIO(content), formats=formats).verify()
@@ -160,7 +164,9 @@ class Tagger:
         for name, concept in self.concepts.items():
             if accept and concept["classes"] and accept_step(concept, accept)[1] > 1:
                 print(f"No answer for {name!r} is accepted: the labels don't show {accept:.1%} right.", file=sys.stderr)
-        self.session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = int(THREADS) if THREADS.isdecimal() else 0  # 0 stands for one a core
+        self.session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
     @staticmethod
     def check_share(flag: str, share: float | None, tables: Sequence[Sequence[object]]) -> None:
@@ -225,17 +231,22 @@ def images_in(source: Path, suffixes: Sequence[str]) -> list[Path]:
 
 def label_files(tagger: Tagger, files: Sequence[Path]) -> list[dict[str, Cell]]:
     "A row for each. One that can't be read is named, and its row is empty."
+
+    def read(path: Path) -> np.ndarray:
+        return load_pixels(path.read_bytes(), tagger.preprocessing)
+
     rows: list[dict[str, Cell]] = []
-    for start in range(0, len(files), BATCH):
-        batch = files[start : start + BATCH]
-        pixels = {}
-        for place, path in enumerate(batch):
-            try:
-                pixels[place] = load_pixels(path.read_bytes(), tagger.preprocessing)
-            except Exception as error:  # each of Pillow's decoders has its own errors
-                print(f"{path}: {error}", file=sys.stderr)
-        found = dict(zip(pixels, tagger.rows(list(pixels.values()))))
-        rows += [found.get(place, {}) for place in range(len(batch))]
+    with ThreadPoolExecutor(tagger.session.get_session_options().intra_op_num_threads or os.cpu_count()) as pool:
+        for start in range(0, len(files), BATCH):
+            batch = files[start : start + BATCH]
+            pixels = {}
+            for place, reading in enumerate([pool.submit(read, path) for path in batch]):
+                try:
+                    pixels[place] = reading.result()
+                except Exception as error:  # each of Pillow's decoders has its own errors
+                    print(f"{batch[place]}: {error}", file=sys.stderr)
+            found = dict(zip(pixels, tagger.rows(list(pixels.values()))))
+            rows += [found.get(place, {}) for place in range(len(batch))]
     return rows
 
 

@@ -27,8 +27,9 @@ from ..devices import device_of, evaluating, image_layout
 from .hugging_face import build_hf, fetch_hf
 from .networks import resnet, small_cnn
 from .pretrained import Pretrained, build_timm, fetch_timm
+from .quick.integers import has_byte_kernels
 from .quick.resnet import is_plain_resnet18, resnet18
-from .shortcuts import shortcuts_for
+from .shortcuts import shortcuts_for, uses_bfloat16
 
 # %% ../../../nbs/api/models/encoders/encoder.ipynb #4bae5779
 def _last_tensor(output: Any) -> Tensor:
@@ -75,7 +76,7 @@ def _type_of(network: nn.Module) -> str:
 
 # %% ../../../nbs/api/models/encoders/encoder.ipynb #7251c8fb
 def _quickened(encoder: "Encoder") -> Callable[[Tensor], Tensor]:
-    quickly = shortcuts_for(encoder, encoder.example(1))
+    quickly = shortcuts_for(encoder, encoder.example(1), encoder.in_bytes)
 
     def forward(x: Tensor) -> Tensor:
         with quickly():
@@ -162,6 +163,12 @@ class Encoder(nn.Module):
     def pretrained(self) -> bool:
         return self.recipe["type"] in PRETRAINED
 
+    @property
+    def in_bytes(self) -> bool:
+        "Whether `quickened` multiplies in 8-bit integers, on the device that it is on."
+        device = device_of(self)
+        return bool(self.recipe.get("int8")) and has_byte_kernels(device) and not uses_bfloat16(device)
+
     def quickened(self) -> Callable[[Tensor], Tensor]:
         "Like `forward` in eval mode, but free to round differently."
         return _quickened(self) if self.pretrained else self
@@ -189,7 +196,8 @@ def build_network(recipe: dict[str, Any]) -> nn.Module:
     "A recipe's network, to be trained or to be given its saved weights."
     if is_plain_resnet18(recipe):
         return resnet18()
-    arguments = {key: value for key, value in recipe.items() if key not in ("type", "name", "depths", "remix")}
+    ours = "type", "name", "depths", "remix", "int8"
+    arguments = {key: value for key, value in recipe.items() if key not in ours}
     return _BUILDERS[recipe["type"]](**arguments)
 
 # %% ../../../nbs/api/models/encoders/encoder.ipynb #c37e58a2
@@ -259,6 +267,9 @@ def _proportions_differ(inputs: Inputs) -> bool:
     return len({round(picture.width / picture.height, 1) for picture in pictures if picture}) > 1
 
 # %% ../../../nbs/api/models/encoders/encoder.ipynb #48306fa5
+_SOUND_IN_BYTES = ("hf:google/siglip-base-patch16-224",)  # benchmarks/rounding.py has measured these
+
+
 def _pretrained_encoder(name: str, inputs: Inputs, size: int | None, frozen: bool) -> Encoder:
     are_images = inputs.kind == "images"
     fetched = _fetch(name, size if are_images else inputs.shape[-1], inputs.shape)
@@ -268,7 +279,8 @@ def _pretrained_encoder(name: str, inputs: Inputs, size: int | None, frozen: boo
     if are_images and fetched.any_size and not frozen:
         shape = _fitted_shape(inputs, size, 128)
         preprocessing = Preprocessing("images", shape, mean=preprocessing.mean, std=preprocessing.std)
-    return Encoder(fetched.network, {**fetched.recipe, "name": name}, preprocessing)
+    rounding = {"int8": True} if frozen and name in _SOUND_IN_BYTES else {}
+    return Encoder(fetched.network, {**fetched.recipe, "name": name, **rounding}, preprocessing)
 
 # %% ../../../nbs/api/models/encoders/encoder.ipynb #16185f7b
 READS_TEXT = "siglip"

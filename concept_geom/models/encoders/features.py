@@ -75,11 +75,17 @@ def _answer_to_noise(module: nn.Module, preprocessing: Preprocessing) -> tuple[i
         answer = _exactly(module, noise.to(device_of(module)))
     return answer.shape[1], answer[:, :: max(1, answer.shape[1] // 32)].bfloat16().tolist()  # some of every block
 
-# %% ../../../nbs/api/models/encoders/features.ipynb #ff973c7d
+# %% ../../../nbs/api/models/encoders/features.ipynb #da54ec28
+def _rounding(module: nn.Module) -> str | bool:
+    "What `auto` means here: bytes, or else whether it is bfloat16."
+    in_bytes = any(part.in_bytes for part in module.modules() if isinstance(part, Encoder))
+    return "int8" if in_bytes else uses_bfloat16(device_of(module))
+
+# %% ../../../nbs/api/models/encoders/features.ipynb #5615569b
 def features_key(module: nn.Module, preprocessing: Preprocessing, inputs: Inputs) -> str:
-    half = preprocessing.precision == "auto" and uses_bfloat16(device_of(module))
+    rounding = preprocessing.precision == "auto" and _rounding(module)
     network = weights_digest(module), _answer_to_noise(module, preprocessing)
-    return digest("features 3", inputs.pixel_range, preprocessing, half, network)
+    return digest("features 3", inputs.pixel_range, preprocessing, rounding, network)
 
 # %% ../../../nbs/api/models/encoders/features.ipynb #2a38ebf9
 def finite_arrays(batches: Iterator[Tensor]) -> Iterator[np.ndarray]:

@@ -20,6 +20,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from ..devices import evaluating, half_precision
+from .quick.integers import PackedWeight, Rounded, rounded, worth_rounding
 
 # %% ../../../nbs/api/models/encoders/shortcuts.ipynb #8a574f81
 class Norm(NamedTuple):
@@ -100,6 +101,12 @@ class _Weights:
         self.norms, self.half = norms, half
         self.folded_means = {id(norm.mean) for norm in norms.values()}
         self.ready: dict[int, list[Any]] = {}
+        self.packed: dict[int, PackedWeight] = {}
+
+    def in_bytes(self, weight: Tensor) -> PackedWeight:
+        if id(weight) not in self.packed:
+            self.packed[id(weight)] = PackedWeight(weight)
+        return self.packed[id(weight)]
 
     def get(self, weight: Tensor, bias: Tensor | None) -> list[Any]:
         if not isinstance(weight, nn.Parameter):
@@ -139,6 +146,17 @@ class _Shortcuts(TorchFunctionMode):
         multiply: Any = _onednn_linear if self.onednn and usual else functional.linear
         return multiply(input, *self.weights.get(weight, bias))
 
+# %% ../../../nbs/api/models/encoders/shortcuts.ipynb #2165194e
+class _ByteShortcuts(_Shortcuts):
+    last: tuple[Tensor, Rounded] | None = None
+
+    def linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        if not isinstance(weight, nn.Parameter) or not worth_rounding(input, weight):
+            return super().linear(input, weight, bias)
+        if self.last is None or self.last[0] is not input:
+            self.last = input, rounded(input)
+        return self.weights.in_bytes(weight).linear(self.last[1], bias).view(*input.shape[:-1], -1)
+
 # %% ../../../nbs/api/models/encoders/shortcuts.ipynb #f2c02b5b
 _prepared: "WeakKeyDictionary[nn.Module, tuple[Any, _Weights]]" = WeakKeyDictionary()
 
@@ -164,7 +182,7 @@ def uses_bfloat16(device: torch.device) -> bool:
     return half_precision(device) == torch.bfloat16
 
 # %% ../../../nbs/api/models/encoders/shortcuts.ipynb #f48e074b
-def shortcuts_for(network: nn.Module, example: Tensor) -> Callable[[], Any]:
+def shortcuts_for(network: nn.Module, example: Tensor, in_bytes: bool = False) -> Callable[[], Any]:
     "Makes contexts in which `network` runs quickly, in eval mode and without gradients. `example` is an input."
     device = example.device
     weights = _prepared_weights(network, example, uses_bfloat16(device))
@@ -172,7 +190,7 @@ def shortcuts_for(network: nn.Module, example: Tensor) -> Callable[[], Any]:
     @contextmanager
     def quickly() -> Iterator[None]:
         casting = torch.autocast(device.type if weights.half else "cpu", torch.bfloat16, enabled=weights.half)
-        with evaluating(network), casting, _Shortcuts(weights, device):
+        with evaluating(network), casting, (_ByteShortcuts if in_bytes else _Shortcuts)(weights, device):
             yield
 
     return quickly

@@ -28,6 +28,7 @@ from ...devices import half_precision
 from .. import encoder as encoders
 from ..depths import at_depths
 from ..features import cached_features, features_key
+from .integers import has_byte_kernels
 
 # %% ../../../../nbs/api/models/encoders/quick/recall.ipynb #36004c55
 def _checkpoint_folder(name: str) -> Path | None:
@@ -54,7 +55,8 @@ def _note_key(name: Any, inputs: Inputs, size: int | None, device: torch.device,
     checkpoint = [stamp(path) for path in sorted(folder.iterdir()) if path.is_file()]
     code = [stamp(path) for path in sorted(Path(encoders.__file__).parent.rglob("*.py"))]
     versions = [metadata.version(library) for library in ("torch", "timm", "transformers")]
-    request = str(name), size, precision, inputs.pixel_range, device.type, half_precision(device)
+    request: tuple[Any, ...] = str(name), size, precision, inputs.pixel_range, device.type
+    request += half_precision(device), has_byte_kernels(device)
     return None if None in checkpoint else "note-" + digest(request, checkpoint, code, versions)
 
 # %% ../../../../nbs/api/models/encoders/quick/recall.ipynb #4d0aaa93
