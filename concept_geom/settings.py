@@ -104,7 +104,7 @@ class Settings:
         method: expansion, separate, heads, or a baseline: sum, famo, nash or imtl.
         preset: paper-set1 or paper-set2, the recipe of Domain Expansion's authors; or short-set1 or short-set2.
         encoder: auto, small, tiny, resnet18, resnet50, timm:NAME, hf:NAME, a folder, or an nn.Module.
-        freeze: Train only a small head, on features that are computed once.
+        freeze: Train only a small head, on features that are computed once. By default, on photographs with named classes.
         size: The images' longer side, in pixels.
         epochs: The passes over the training rows.
         lr: The peak learning rate.
@@ -128,7 +128,7 @@ class Settings:
         select: The epoch to keep: valid, last, oracle (by the test rows) or spearman (on the validation rows).
         temperature: Of rnc or supcon, by concept; 2 by default.
         epoch_rows: The most training rows in an epoch.
-        warm_start: Begin a pretrained encoder at a closed-form fit, and hold its early layers.
+        warm_start: Begin a pretrained encoder at a closed-form fit, or the head of a frozen one at a repair's rule.
 
     >>> settings = cg.Settings(epochs=1, dims={"size": 2})
     >>> model = cg.fit(data, settings)
@@ -137,7 +137,7 @@ class Settings:
     method: str = "expansion"
     preset: str | None = None
     encoder: Any = "auto"
-    freeze: bool = False
+    freeze: bool | None = None
     size: int | None = None
     epochs: int | None = None
     lr: float | None = None
@@ -199,7 +199,7 @@ def _checked_fields(given: Mapping[str, Any]) -> dict[str, Any]:
     if given["extra_loss"] is not None and not callable(given["extra_loss"]):
         problems.append("extra_loss must be a function of (z, y).")
     for name in ("freeze", "warm_start"):
-        if not isinstance(given[name], bool) and (name, given[name]) != ("warm_start", None):
+        if not isinstance(given[name], bool | None):
             problems.append(f"{name} is true or false, not {given[name]!r}.")
     problems.refuse()
     return checked

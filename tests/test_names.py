@@ -6,6 +6,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image, ImageDraw
 from two_halves import save_two_halves
 
@@ -203,3 +204,12 @@ def test_without_a_text_half_names_are_refused_or_warned_of(truth):
 def test_a_title_with_an_equals_sign_is_still_a_column():
     data = cg.read(pd.DataFrame({"f=2": list("abab")}), "f=2", embeddings=np.eye(4))
     assert data.concepts["f=2"].classes == ("a", "b") and not data.declared
+
+
+def test_training_starts_from_the_rule_that_a_repair_fits_with_the_names(understanding, truth):
+    rows = truth[:48].assign(split=["train"] * 32 + ["valid"] * 16)
+    learn = cg.concept_learner(cg.read(rows, ["colour", "light"]), encoder="siglip", device="cpu")
+    assert "red day" in understanding
+    repaired = repair(truth[:32], ["colour", "light"])
+    assert min(repaired.parts.record["naming"]["weights"].values()) > 0
+    torch.testing.assert_close(learn.model.branches[0].head.start.rule.vectors, repaired.branches[0].head.rule.vectors)

@@ -105,6 +105,6 @@ def test_a_run_from_before_warm_starts_resumes_cold(data, options, tmp_path, bla
     assert len(resumed.history) == 2 and resumed.parts.settings["lr"] == 1.5e-3
 
 
-def test_a_head_refuses_it(data, options):
-    with pytest.raises(cg.InputError, match="A head starts from a probe"):
-        cg.fit(data, freeze=True, warm_start=True, **options)
+def test_the_head_of_another_method_refuses_it(data, options):
+    with pytest.raises(cg.InputError, match="a head starts from a probe"):
+        cg.fit(data, freeze=True, warm_start=True, method="heads", **options)

@@ -79,7 +79,12 @@ Preset = Annotated[
 Encoder = Annotated[
     str | None, _option("Training", "auto, small, tiny, resnet18, resnet50, timm:NAME or hf:NAME.", metavar="NAME")
 ]
-Freeze = Annotated[bool, _option("Training", "Train only a head on the pretrained encoder's features.", "--freeze")]
+Freeze = Annotated[
+    bool | None,
+    _option(
+        "Training", "Train only a head, as is the default for photographs with named classes.", "--freeze/--no-freeze"
+    ),
+]
 Size = Annotated[int | None, _option("Input", "The images' longer side.", metavar="PX")]
 Epochs = Annotated[int | None, _option("Training", "By default, chosen from the number of rows.", metavar="N")]
 Rate = Annotated[float | None, _option("Training", "The peak learning rate.", metavar="X")]
@@ -158,7 +163,7 @@ def class_files(texts: list[str] | None) -> str | dict[str, str] | None:
 def _given(*groups: Any) -> dict[str, Any]:
     "The flags that the user set."
     flags = {name: value for group in groups for name, value in vars(group).items()}
-    return {name: value for name, value in flags.items() if value is not None and value is not False}
+    return {name: value for name, value in flags.items() if value is not None}
 
 # %% ../../nbs/api/cli/options.ipynb #3a58a776
 @dataclass(frozen=True)
@@ -204,7 +209,7 @@ class Backbone:
 
     encoder: Encoder = None
     size: Size = None
-    freeze: Freeze = False
+    freeze: Freeze = None
 
 # %% ../../nbs/api/cli/options.ipynb #a78a314e
 @dataclass(frozen=True)

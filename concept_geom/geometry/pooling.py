@@ -79,12 +79,14 @@ class OrthogonalPooling(nn.Module):
         self.refreshes += 1
         return (current * previous).sum(0).float()
 
-    def extended(self, dims: Mapping[str, int]) -> "OrthogonalPooling":
+    def extended(self, dims: Mapping[str, int], more_features: int = 0) -> "OrthogonalPooling":
         "A copy with more concepts, in which the mean and the present axes are frozen."
-        wider = OrthogonalPooling(self.n_features, {**self.dims, **dims}, self.align).to(self.basis.device)
+        wider = OrthogonalPooling(self.n_features + more_features, {**self.dims, **dims}, self.align).to(
+            self.basis.device
+        )
         wider.frozen = self.basis.shape[1]
-        wider.mean.copy_(self.mean)
-        wider.basis[:, : wider.frozen] = self.basis
+        wider.mean[: self.n_features] = self.mean
+        wider.basis[: self.n_features, : wider.frozen] = self.basis
         return wider
 
 # %% ../../nbs/api/geometry/pooling.ipynb #5b8a497f

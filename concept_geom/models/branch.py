@@ -24,13 +24,13 @@ from ..geometry.space import ConceptSpace
 from .encoders.encoder import Encoder
 from .encoders.features import computed_features, feature_batches, features_key, finite_arrays
 from .encoders.networks import Head
-from .repaired import RepairHead
+from .repaired import RepairHead, ShapedHead
 
 # %% ../../nbs/api/models/branch.ipynb #00a4f9db
 class Branch(nn.Module):
     "Turns a batch into features. Behind a head, the encoder is frozen."
 
-    def __init__(self, encoder: Encoder, head: Head | RepairHead | None, pool: OrthogonalPooling) -> None:
+    def __init__(self, encoder: Encoder, head: Head | RepairHead | ShapedHead | None, pool: OrthogonalPooling) -> None:
         super().__init__()
         self.encoder = encoder
         self.head = None if head is None else head.float()  # whatever torch's default type is

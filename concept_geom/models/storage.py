@@ -33,7 +33,7 @@ from .encoders.fixed_answers import changed_encoder, fixed_answers, way_back
 from .encoders.networks import Head
 from .encoders.pretrained import cached_model_args
 from .encoders.renaming import installed_weights, published_weights, under
-from .repaired import RepairHead
+from .repaired import RepairHead, ShapedHead
 from .stacked import ModelEncoder, describe_branch
 
 # %% ../../nbs/api/models/storage.ipynb #e6509466
@@ -168,7 +168,7 @@ def _built(saved: dict[str, Any], own: Iterator[nn.Module]) -> Branch:
         encoder = kind(network, recipe, Preprocessing(**_tuples(saved["preprocessing"])))
     if head:
         head.pop("remembered", None)  # format 2 counted the rows that a repaired head kept
-        head = (RepairHead if "families" in head else Head)(**head)
+        head = (RepairHead if "families" in head else ShapedHead if "start" in head else Head)(**head)
     return Branch(encoder, head, OrthogonalPooling(saved["features"], saved["dims"], saved["align"]))
 
 # %% ../../nbs/api/models/storage.ipynb #3c17fea2

@@ -183,6 +183,7 @@ class Checkpoint(Callback):
     def __init__(self, path: Path, job: dict[str, Any]) -> None:
         self.path, self.job, self.saved_epochs = path, job, 0
         self.first_losses: dict[str, Any] = {}
+        self.answers: dict[str, Tensor] = {}
 
     def begin(self, state: dict[str, Any] | None) -> None:
         "Call this before fitting, with the state to go on from, if there is one."
@@ -204,17 +205,15 @@ class Checkpoint(Callback):
         if self.learn.opt is None:
             self.learn.create_opt()
         callbacks = {callback.name: callback for callback in self.learn.cbs if hasattr(type(callback), "state_dict")}
-        return {
-            "network": self.learn.model,
-            "objective": self.learn.loss_func,
-            "optimizer": self.learn.opt,
-            **callbacks,
-        }
+        return {"objective": self.learn.loss_func, "optimizer": self.learn.opt, **callbacks}
 
     def after_epoch(self) -> None:
         if self.learn.batch_views.done > self.saved_epochs and rank() == 0:
             self.saved_epochs = self.learn.batch_views.done
-            state = {"job": self.job, "answers": fixed_answers(self.learn.model), "first_losses": self.first_losses}
+            if not (self.answers and self.learn.plan.has_head):
+                self.answers = fixed_answers(self.learn.model)
+            state = {"job": self.job, "answers": self.answers, "first_losses": self.first_losses}
+            state["network"] = self.learn.model.changing_state()
             write_state(self.path, state | {name: part.state_dict() for name, part in self._holders().items()})
 
     def _check_encoders(self, state: dict[str, Any]) -> None:
@@ -222,10 +221,16 @@ class Checkpoint(Callback):
             _refuse([f"the encoder {encoder.recipe['name']} computes something else"])
 
     def _restore(self, state: dict[str, Any]) -> None:
-        holders = self._holders()
-        state = _as_installed(self.learn.model, self.learn.opt.opt, state)
-        if self.learn.plan.settings.freeze:  # its features have been computed, with the weights that it came with
+        network = self.learn.model
+        holders = {"network": network, **self._holders()}
+        if self.learn.plan.has_head:  # the encoder keeps the weights that its features were computed with
             self._check_encoders(state)
+            changing = network.changing_state()
+            saved = {name: tensor for name, tensor in state["network"].items() if name in changing}
+            if saved.keys() != changing.keys():
+                _refuse(["the head has other layers"])
+            state = state | {"network": network.state_dict() | saved}
+        state = _as_installed(network, self.learn.opt.opt, state)
         for name, part in holders.items():
             try:
                 if name in state:  # a callback that the first run lacked starts anew

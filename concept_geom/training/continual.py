@@ -14,8 +14,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..data.sampling import seeded
 from ..models.branch import Branch
 from ..models.decoders import joined
+from ..models.devices import default_float32
+from ..models.repaired import ShapedHead
 from .learner import ConceptLearner
 from .network import ConceptNetwork, Feed
 from .plan import Plan
@@ -37,7 +40,12 @@ class Retention:
 def finetuning_learner(old: Branch, plan: Plan, feed: Feed, cbs: Sequence[Any] = ()) -> ConceptLearner:
     "A Learner on `plan`'s encoder, which is a copy of `old`'s."
     train = plan.labels.train
-    branch = Branch(plan.encoder, copy.deepcopy(old.head), old.pool.extended(plan.dims))
+    head, more = copy.deepcopy(old.head), 0
+    if isinstance(head, ShapedHead):  # it has no feature to spare
+        more = sum(plan.dims.values())
+        with seeded(plan.settings.seed), default_float32():
+            head = head.grown(head.start, more)
+    branch = Branch(plan.encoder, head, old.pool.extended(plan.dims, more))
     branch.pool.align = plan.settings.align or branch.pool.align
     network = ConceptNetwork([branch], plan.labels.concepts).to(plan.device)
     z = joined(map(network.pooled, network.clean_features(feed, train)))

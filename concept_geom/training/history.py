@@ -110,11 +110,11 @@ class EpochChoice(Callback):
         if self.bar is None or error <= self.bar:
             bar = error + self.slack * uncertainty
             self.bar, self.kept_epoch = min(bar, math.inf if self.bar is None else self.bar), epoch
-            self.kept = {key: value.detach().clone() for key, value in self.learn.model.state_dict().items()}
+            self.kept = {key: value.detach().clone() for key, value in self.learn.model.changing_state().items()}
 
     def after_fit(self) -> None:
         if self.kept:
-            self.learn.model.load_state_dict(self.kept)
+            self.learn.model.load_state_dict(self.kept, strict=False)
         self.kept, self.bar = {}, None
 
     def state_dict(self) -> dict[str, Any]:

@@ -26,6 +26,7 @@ from torch import Tensor
 
 from ..data.augment import EARLY_SHARE, Step, parse_transforms
 from ..data.dataset import ConceptData
+from ..data.inputs.vectors import Vectors
 from ..data.sampling import seeded
 from ..errors import InputError
 from ..geometry.pooling import OrthogonalPooling
@@ -43,6 +44,7 @@ from .head_start import start_head
 from .history import BestSpearman, ConceptScore, EpochChoice, History, QuietProgress, QuietRecorder
 from .network import ConceptNetwork, Feed
 from .objective import Objective, chosen_loss
+from .pace.rule_start import branch_from_rule, fitted_rule
 from .pace.schedule import ExpectedTime
 from .pace.warm_start import HoldEarlyLayers, warm_start
 from .plan import Plan, make_plan, width_for
@@ -57,6 +59,10 @@ _STANDARDIZING_ROWS = 8192  # enough for each input's mean and spread
 def _new_network(plan: Plan, feed: Feed) -> ConceptNetwork:
     "Fresh branches on the plan's encoder."
     kind, concepts, branches = plan.method.network, plan.labels.concepts, list[Branch]()
+    if plan.starts_from_rule:
+        assert isinstance(feed.inputs, Vectors)
+        rule = fitted_rule(plan.data, plan.labels, plan.encoder, feed.inputs, plan.settings.seed)
+        return kind([branch_from_rule(rule, plan.encoder, concepts, plan.dims, str(plan.settings.align))], concepts)
     for dims in [dict([item]) for item in plan.dims.items()] if plan.method.branch_per_concept else [plan.dims]:
         encoder, head = copy.deepcopy(plan.encoder) if branches else plan.encoder, None
         wanted = {name: kind.wanted_axes(concepts[name], count) for name, count in dims.items()}
@@ -145,7 +151,7 @@ def _callbacks(plan: Plan, feed: Feed, invariances: Invariances) -> list[Callbac
     optional: list[tuple[Any, Any]] = [
         (settings.select in ("valid", "oracle"), partial(EpochChoice, slack=float(settings.select == "valid"))),
         (settings.select == "spearman", partial(BestSpearman, plan.labels.concepts)),
-        (settings.warm_start, HoldEarlyLayers),
+        (settings.warm_start and not plan.has_head, HoldEarlyLayers),
         (recipe.clip, partial(GradientClip, recipe.clip)),
         (plan.half == torch.float16, MixedPrecision),  # for its gradient scaling
         (in_notebook(), QuietProgress),
@@ -269,4 +275,4 @@ def concept_learner(
     """
     plan = make_plan(data, Settings.of(settings, **options))
     say(plan.describe())
-    return ConceptLearner(plan, Feed(data.inputs, plan.encoder, plan.settings.freeze, plan.device), cbs)
+    return ConceptLearner(plan, Feed(data.inputs, plan.encoder, plan.has_head, plan.device), cbs)

@@ -60,6 +60,12 @@ class ConceptNetwork(nn.Module):
     def trained_parts(self) -> list[nn.Module]:
         return [*(branch.trainable for branch in self.each_branch()), self.readouts]
 
+    def changing_state(self) -> dict[str, Tensor]:
+        "The state without frozen encoders, which can be many times the size of the rest."
+        branches = enumerate(self.each_branch())
+        frozen = tuple(f"branches.{place}.encoder." for place, branch in branches if branch.head is not None)
+        return {name: tensor for name, tensor in self.state_dict().items() if not name.startswith(frozen)}
+
     def features(self, *views: Tensor) -> list[Tensor]:
         half, branches = self.compute_type, self.each_branch()
         with torch.autocast(views[0].device.type, half, enabled=half is not None, cache_enabled=False):

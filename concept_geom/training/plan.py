@@ -7,6 +7,7 @@ __all__ = ['method_of', 'width_for', 'Plan', 'check_settings', 'make_plan']
 
 # %% ../../nbs/api/training/plan.ipynb #cdb804df
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
@@ -23,13 +24,15 @@ from ..data.copies import STRICT_RATIO, exact_copies, find_copies, thumbnails
 from ..data.dataset import ConceptData
 from ..data.holdout import final_split
 from ..data.inputs.adapters import Items
+from ..data.inputs.base import Inputs
 from ..data.inputs.vectors import Vectors
 from ..data.sampling import seeded
 from ..errors import InputError, Problems, counted, unknown, warn
 from ..geometry.moments import widest_float
 from ..models.decoders import Labels, check_trainable
 from ..models.devices import check_can_train, default_float32, half_precision, pick_device, safe_in_bfloat16
-from ..models.encoders.encoder import Encoder, make_encoder
+from ..models.encoders.depths import DeepEncoder, at_depths
+from ..models.encoders.encoder import READS_TEXT, SHORT_NAMES, SMALL_SIDE, Encoder, make_encoder
 from ..models.encoders.features import cached_features
 from ..models.encoders.networks import open_residuals
 from ..processes import process_count, refuse_several
@@ -37,6 +40,7 @@ from ..progress import say
 from ..settings import METHODS, Settings
 from .distributed import join_processes
 from .methods.record import Method
+from .pace.rule_start import fits_a_rule, has_words
 
 # %% ../../nbs/api/training/plan.ipynb #e346fc9a
 def method_of(settings: Settings) -> Method:
@@ -84,6 +88,10 @@ class Plan:
         return self.settings.freeze or self.encoder.recipe["type"] == "identity"
 
     @property
+    def starts_from_rule(self) -> bool:
+        return bool(self.settings.freeze and self.settings.warm_start)
+
+    @property
     def covariance_rows(self) -> np.ndarray:
         share = 0 if self.method.network.whole else self.settings.cov_fraction or 1  # a baseline has no axes to find
         fewest = _FEWEST_WARM_ROWS if self.settings.warm_start else _FEWEST_COVARIANCE_ROWS
@@ -92,8 +100,9 @@ class Plan:
 
     def describe(self) -> str:
         settings, size = self.settings, " × ".join(map(str, self.encoder.preprocessing.shape[:0:-1]))
-        encoder = self.encoder.recipe["name"] + (f" at {size} px" if size else "") + ", frozen" * settings.freeze
-        encoder += ", from a warm start" * bool(settings.warm_start)
+        encoder = self.encoder.recipe["name"] + (f" at {size} px" if size else "") + ", frozen" * bool(settings.freeze)
+        if settings.warm_start:
+            encoder += ", from a repair's rule" if settings.freeze else ", from a warm start"
         precision = str(self.half or torch.float32).removeprefix("torch.")
         steps = parse_transforms(settings.augment or "none")
         transforms = [str(step) if isinstance(step, Step) else "your function" for step in steps]
@@ -118,6 +127,7 @@ class _Pace:
 
 _FROM_SCRATCH = _Pace({0: 32, 2_000: 64, 8_000: 128}, effort=4000, most_epochs=100, lr=3e-3)
 _HEAD = replace(_FROM_SCRATCH, batches={0: 64, 2_000: 128, 8_000: 256}, lr=1e-3)  # cheap rows, and a good start
+_FROM_RULE = replace(_HEAD, effort=400, most_epochs=12, lr=3e-4)  # is nearly there
 _PRETRAINED = _Pace({0: 32, 10_000: 64}, effort=850, most_epochs=40, lr=1.5e-3)  # costly, and has less to learn
 _WARM = replace(_PRETRAINED, effort=450, lr=3e-3, fewest_images=24_000, scale_free=10.0)  # has only details to learn
 _UNNORMED_LR = 1e-4  # without batch norm, a higher rate wrecks what a pretrained network knew
@@ -127,18 +137,51 @@ _WEIGHT_DECAY = 0.01  # AdamW's default, and the authors'
 
 # %% ../../nbs/api/training/plan.ipynb #8c91be08
 def _pace(plan: Plan, warm: bool) -> _Pace:
-    if plan.has_head or not (warm or plan.encoder.pretrained):
-        return _HEAD if plan.has_head else _FROM_SCRATCH
+    if plan.has_head:
+        return _FROM_RULE if warm else _HEAD
+    if not (warm or plan.encoder.pretrained):
+        return _FROM_SCRATCH
     batch_norm = any(isinstance(layer, nn.BatchNorm2d) for layer in plan.encoder.modules())
     pace = _WARM if warm else _PRETRAINED
     return pace if batch_norm else replace(pace, lr=_UNNORMED_LR)
 
-# %% ../../nbs/api/training/plan.ipynb #53d981ba
+# %% ../../nbs/api/training/plan.ipynb #9fe09f17
+def _may_start_warm(settings: Settings) -> bool:
+    return settings.warm_start is None and method_of(settings).starts_warm and not settings.preset
+
+# %% ../../nbs/api/training/plan.ipynb #6fd54fb0
 def _starts_warm(plan: Plan) -> bool:
-    settings = plan.settings
-    if settings.warm_start is not None:
-        return settings.warm_start
-    return plan.method.starts_warm and not settings.preset and plan.encoder.pretrained and not plan.has_head
+    if not _may_start_warm(plan.settings):
+        return bool(plan.settings.warm_start)
+    if plan.has_head:
+        return isinstance(plan.encoder, DeepEncoder) and fits_a_rule(plan.labels.concepts.values())
+    return plan.encoder.pretrained
+
+# %% ../../nbs/api/training/plan.ipynb #27345bfc
+def _chosen_encoder(settings: Settings, inputs: Inputs, concepts: Collection[Concept]) -> tuple[Any, bool]:
+    "The encoder to make, and whether it is frozen."
+    choice = settings.encoder
+    from_rule = _may_start_warm(settings) and settings.augment in (None, "none") and fits_a_rule(concepts)
+    if not from_rule or settings.freeze is False or inputs.kind != "images":
+        return choice, bool(settings.freeze)
+    large = (settings.size or max(inputs.shape[1:])) > SMALL_SIDE
+    if choice == "auto" and large and all(map(has_words, concepts)) and not isinstance(inputs, Items):
+        choice = READS_TEXT
+    return choice, settings.freeze or choice in list(SHORT_NAMES)
+
+# %% ../../nbs/api/training/plan.ipynb #dea95b19
+def _new_encoder(choice: Any, settings: Settings, inputs: Inputs, labels: Labels, axes: int) -> Encoder:
+    with seeded(settings.seed), default_float32():  # its first weights
+        encoder = make_encoder(
+            choice, inputs.subset(labels.train), settings.size, bool(settings.freeze), width_for(axes)
+        )
+    if encoder.recipe["type"] == "resnet" and not settings.recipe.zero_residuals:
+        open_residuals(encoder)
+    by_default = _may_start_warm(settings) and fits_a_rule(labels.concepts.values())
+    if settings.freeze and encoder.pretrained and (settings.warm_start or by_default):
+        encoder.preprocessing = encoder.preprocessing.at(settings.precision)  # as in a repair, whose features it shares
+        return at_depths(encoder)
+    return encoder
 
 # %% ../../nbs/api/training/plan.ipynb #06daf0e3
 def _defaults(plan: Plan) -> dict[str, Any]:
@@ -219,8 +262,10 @@ def _mismatches(settings: Settings, data: ConceptData) -> list[str]:
         problems.append(
             f"Named transforms act on images, but training sees {seen}. Leave out --augment and --invariant."
         )
-    if settings.warm_start and (settings.freeze or data.inputs.kind == "vectors"):
-        problems.append("warm_start is for an encoder that is trained. A head starts from a probe: leave it out.")
+    if settings.warm_start and (
+        data.inputs.kind == "vectors" or settings.freeze and not method_of(settings).starts_warm
+    ):
+        problems.append("On embeddings, or with this method, a head starts from a probe. Leave warm_start out.")
     if settings.select == "oracle" and not len(data.rows("test")):
         problems.append(
             "--select oracle picks the epoch on test rows, and there are none. Mark some in a split column."
@@ -246,9 +291,12 @@ def _check_labels_fit(labels: Labels, device: torch.device) -> None:
 # %% ../../nbs/api/training/plan.ipynb #c1eda21b
 def _planned(data: ConceptData, settings: Settings, encoder: Encoder | None, copies: np.ndarray) -> Plan:
     method = method_of(settings)
-    frozen = settings.freeze or data.inputs.kind == "vectors"
+    choice, frozen = _chosen_encoder(settings, data.inputs, data.concepts.values())
+    given = vars(settings)
+    settings = replace(settings, freeze=frozen)
     advice = "Try --method separate." * (not method.invariances)
-    advice = "On frozen features, use `concept-geom repair` (cg.repair), which is made for this." if frozen else advice
+    if frozen or data.inputs.kind == "vectors":
+        advice = "On frozen features, use `concept-geom repair` (cg.repair), which is made for this."
     data, cells, notes = final_split(data, copies, settings.seen_per_value, advice)
     Problems(check_trainable(data) + _mismatches(settings, data)).refuse()
 
@@ -259,11 +307,7 @@ def _planned(data: ConceptData, settings: Settings, encoder: Encoder | None, cop
     if axes >= len(train):
         raise InputError(f"{axes} axes need more than the {len(train)} training rows. Add rows, or lower --dims.")
     if encoder is None:
-        with seeded(settings.seed), default_float32():  # its first weights
-            inputs = data.inputs.subset(train)
-            encoder = make_encoder(settings.encoder, inputs, settings.size, settings.freeze, width_for(axes))
-        if encoder.recipe["type"] == "resnet" and not settings.recipe.zero_residuals:
-            open_residuals(encoder)
+        encoder = _new_encoder(choice, settings, data.inputs, labels, axes)
     plan = Plan(settings, method, data, labels, dims, encoder, pick_device(settings.device, encoder), cells, notes)
     check_can_train(plan.device)
     _check_labels_fit(labels, plan.device)
@@ -275,7 +319,7 @@ def _planned(data: ConceptData, settings: Settings, encoder: Encoder | None, cop
     plain_images = data.inputs.kind == "images" and not plan.has_head and not isinstance(data.inputs, Items)
     augment = settings.recipe.augment or DEFAULT_AUGMENT if plain_images else "none"
     defaults = {**_defaults(plan), "augment": augment}
-    left_open = frozenset(name for name in defaults if vars(settings)[name] is None)
+    left_open = frozenset(name for name in [*defaults, "freeze"] if given[name] is None)
     settings = _resolved(settings, method, concepts, defaults)
     if (batch := min(settings.batch_size or 0, len(train))) < 2 * process_count():
         raise InputError(
@@ -290,7 +334,8 @@ def _near_copies(data: ConceptData, plan: Plan, is_new: bool) -> np.ndarray:
     if isinstance(inputs, Vectors):
         return find_copies(data, inputs)
     if plan.settings.freeze or (is_new and encoder.pretrained):
-        return find_copies(data, cached_features(encoder.to(plan.device), encoder.preprocessing, inputs))
+        features = cached_features(encoder.to(plan.device), encoder.preprocessing, inputs)
+        return find_copies(data, features, encoder.blocks[0] if isinstance(encoder, DeepEncoder) else None)
     if inputs.kind == "images":
         small = thumbnails(inputs.reader(encoder.preprocessing, keep=True), len(inputs))
         return find_copies(data, small, ratio=STRICT_RATIO)

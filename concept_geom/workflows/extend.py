@@ -40,6 +40,10 @@ def extend_job(
     _problems(model, data, strategy, settings).refuse()
     data = data.matching(model.preprocessing)
     old = model.parts.branches[-1 if strategy == "finetune" else 0]
+
+    def with_settings(given: Settings = settings, **changes: Any) -> Job:
+        return extend_job(model, data, strategy, replace(given, **changes), cbs)
+
     settings = replace(settings, freeze=old.head is not None and old.encoder.recipe["type"] != "identity")
     if strategy == "finetune":
         settings = replace(settings, warm_start=False)  # it would move the old concepts
@@ -52,6 +56,7 @@ def extend_job(
 
     met = np.isin(data.inputs.fingerprints, model.parts.met.numpy())
     found = job(data.drawn(met) if met.any() else data)
+    found = replace(found, with_settings=with_settings)
     return replace(found, as_before=lambda: job(_earlier_split(data, met, settings.seed), np.arange(len(data))))
 
 # %% ../../nbs/api/workflows/extend.ipynb #d23c7488

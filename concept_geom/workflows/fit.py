@@ -41,6 +41,7 @@ class Job:
     finish: Callable[[ModelParts], ModelParts] = lambda parts: parts
     start: dict[str, str] | None = None  # what an extension starts from
     as_before: "Callable[[], Job] | None" = None  # makes the job with the split that an earlier release gave it
+    with_settings: "Callable[..., Job] | None" = None  # or with its defaults
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -49,16 +50,13 @@ class Job:
 
     def continuing(self, before: dict[str, Any]) -> "Job":
         "This job, as the sequel of the one whose identity was `before`. Any other is refused."
+        if self.with_settings and (defaults := _earlier_defaults(self.plan, before["settings"])):
+            return self.with_settings(**defaults).continuing(before)
         now = self.identity["data"]
         if self.as_before and [part for part in now if now[part] != before["data"].get(part)] == ["split"]:
             return self.as_before().continuing(before)
-        job, earlier = self, before["settings"]
-        if "warm_start" not in earlier and self.plan.settings.warm_start:  # begun by a release without warm starts
-            defaults = {name: earlier[name] for name in ("epochs", "lr", "scale_free") if name in self.plan.left_open}
-            settings = replace(self.plan.settings, **defaults, warm_start=False)
-            job = replace(self, plan=replace(self.plan, settings=settings))
-        check_same_job(before, job.identity)
-        return job
+        check_same_job(before, self.identity)
+        return self
 
     def run(self, checkpoint: Path | None = None, resume: bool = False) -> ConceptModel:
         return self.run_on(checkpoint, resume)[0]
@@ -69,7 +67,7 @@ class Job:
         job = self.continuing(state["job"]) if state else self
         plan = job.plan
         say(plan.describe())
-        feed = Feed(plan.data.inputs, plan.encoder, plan.settings.freeze, plan.device)
+        feed = Feed(plan.data.inputs, plan.encoder, plan.has_head, plan.device)
         learn = job.learner(plan, feed, job.cbs)
         _train(learn, Checkpoint(checkpoint, job.identity) if checkpoint else None, state)
         parts = job.finish(learn.finished_parts())
@@ -94,6 +92,18 @@ def _train(learn: ConceptLearner, checkpoint: Checkpoint | None, state: dict[str
     check_all_resume(learn.batch_views.done)
     learn.fit_as_planned()
 
+# %% ../../nbs/api/workflows/fit.ipynb #5d9bf990
+def _earlier_defaults(plan: Plan, earlier: dict[str, Any]) -> dict[str, Any]:
+    start = {"freeze": earlier["freeze"], "warm_start": earlier.get("warm_start", False)}
+    if (
+        "warm_start" not in plan.left_open
+        or not plan.settings.warm_start
+        or start.items() <= vars(plan.settings).items()
+    ):
+        return {}
+    pace = {} if "warm_start" in earlier else {name: earlier[name] for name in ("epochs", "lr", "scale_free")}
+    return {name: value for name, value in (start | pace).items() if name in plan.left_open}
+
 # %% ../../nbs/api/workflows/fit.ipynb #94d024eb
 def with_earlier_split(data: ConceptData, seed: int, given: np.ndarray | None = None) -> ConceptData:
     "`given` is the split that an extension took from its model."
@@ -114,7 +124,10 @@ def fit_job(data: ConceptData, settings: Settings, cbs: Sequence[Any] = ()) -> J
     def as_before() -> Job:
         return Job(make_plan(with_earlier_split(data, data.seed), settings, copies=np.arange(len(data))), cbs)
 
-    return Job(make_plan(data, settings), cbs, as_before=as_before)
+    def with_settings(**changes: Any) -> Job:
+        return fit_job(data, replace(settings, **changes), cbs)
+
+    return Job(make_plan(data, settings), cbs, as_before=as_before, with_settings=with_settings)
 
 # %% ../../nbs/api/workflows/fit.ipynb #a795ce8c
 def fit(

@@ -14,7 +14,7 @@ from dataclasses import asdict, replace
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, normalize
 
 from ...concepts import Concept, ConceptSpec
 from ...data.copies import find_copies, joined_ids
@@ -26,8 +26,9 @@ from ...geometry.repair.rule import Examples
 from ...limits import check_limit
 from ...models.branch import Branch
 from ...models.concept_model import ConceptModel
+from ...models.encoders.depths import DeepEncoder
 from ...models.encoders.features import computed_features, device_of
-from ...models.repaired import RepairHead, centered_pool, plain_decoder
+from ...models.repaired import RepairHead, ShapedHead, centered_pool, plain_decoder
 from ...progress import say
 from ...settings import Settings
 from .class_scores import ClassScore, class_scores
@@ -151,6 +152,39 @@ def _with_more_classes(decoder: Decoder, concept: Concept, z: Tensor, codes: Ten
     _warn_if_confused(grown, old, z, classes)
     return grown
 
+# %% ../../../nbs/api/workflows/repair/new_classes.ipynb #00eeb9a8
+_DIRECTIONS = 512
+
+
+def _free_places(centers: Tensor, count: int) -> Tensor:
+    "Relative to the mean of the `centers`."
+    taken = centers - centers.mean(0)
+    directions = torch.randn(_DIRECTIONS, taken.shape[1], generator=torch.Generator().manual_seed(0)).to(taken)
+    tried = 2 * taken.norm(dim=1).max() * normalize(directions)
+    for _ in range(count):
+        taken = torch.cat([taken, tried[torch.cdist(tried, taken).amin(1).argmax()][None]])
+    return taken[len(centers) :]
+
+# %% ../../../nbs/api/workflows/repair/new_classes.ipynb #822b4835
+def _with_new_points(
+    branch: Branch,
+    decoders: Mapping[str, Decoder],
+    concepts: Mapping[str, Concept],
+    features: Tensor,
+    codes: Mapping[str, Tensor],
+) -> Branch:
+    assert isinstance(old := branch.head, ShapedHead)
+    places = dict(zip(branch.pool.dims, range(len(old.start.kinds))))  # fine-tuning may have added other concepts
+    if all(concepts[name] == decoders[name].concept for name in places):
+        return branch
+    head = old.grown(_grown_head(old.start, places, concepts, features, codes)[0]).eval()
+    axes = branch.pool.basis[-head.points.shape[1] :].split(list(branch.pool.dims.values()), 1)
+    for name, points, own_axes in zip(places, head.points.data.split(head.start.answer_counts), axes):
+        if 0 < (known := len(decoders[name].centers)) < len(points):
+            free = _free_places(decoders[name].centers, len(points) - known).float()
+            points[known:] = points[:known].mean(0) + free @ own_axes.T
+    return Branch(branch.encoder, head, branch.pool)
+
 # %% ../../../nbs/api/workflows/repair/new_classes.ipynb #cc1a9bd8
 def known_specs(model: ConceptModel) -> list[str]:
     "The concepts that a model reads, and then the nuisances that it was repaired against, as `-c` takes them."
@@ -200,7 +234,9 @@ def _grown_branch(
     "The branch to use from now on, and the decoders that changed."
     if isinstance(branch.head, RepairHead):
         return _regrown(branch, decoders, concepts, features, codes)
-    z = branch.pool(features if branch.head is None else branch.head(features).detach())
+    if isinstance(branch.head, ShapedHead):
+        branch = _with_new_points(branch, decoders, concepts, features, codes)
+    z = branch.pool(branch.after_encoder(features).detach())
     return branch, {name: _with_more_classes(decoders[name], concepts[name], z[name], codes[name]) for name in names}
 
 # %% ../../../nbs/api/workflows/repair/new_classes.ipynb #2aebe936
@@ -217,10 +253,10 @@ def _held_out_scores(
         labels = {name: own[rows] for name, own in codes.items()}
         with warnings.catch_warnings(action="ignore"):  # the fit to all rows has given them
             grown, decoders = _grown_branch(branch, model.parts.decoders, concepts, names, features[rows], labels)
-        z = grown.pool(features if grown.head is None else grown.head(features).detach())
+        z = grown.pool(grown.after_encoder(features).detach())
         return {name: decoders[name].decode(z[name]).numpy() for name in names}
 
-    width = branch.head.rule.blocks[0] if isinstance(branch.head, RepairHead) else None
+    width = branch.encoder.blocks[0] if isinstance(branch.encoder, DeepEncoder) else None
     units = joined_ids(data, find_copies(data, Vectors(features.numpy()), width))
     met = np.isin(data.inputs.fingerprints, model.parts.met.numpy()) | data.met
     before = {name: model.concepts[name] for name in names}
@@ -258,7 +294,8 @@ def add_classes(model: ConceptModel, data: ConceptData) -> ConceptModel:
             branches[place], fitted = _grown_branch(branch.cpu(), decoders, concepts, names, features, codes)
             decoders |= fitted
             scores += _held_out_scores(model, branch, concepts, names, data, features, codes)
-            tallies = {name: own for name, own in tallies.items() if name not in fitted}  # they counted other answers
+            changed = fitted if branches[place].head is branch.head else branch.pool.dims
+            tallies = {name: own for name, own in tallies.items() if name not in changed}  # they counted other answers
 
     record = {key: value for key, value in parts.record.items() if key not in ("job", "repair")} | {"added": added}
     record |= {"tallies": tallies, "added_scores": list(map(asdict, scores))}
