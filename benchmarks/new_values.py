@@ -12,6 +12,9 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import NearestCentroid
 from sklearn.preprocessing import normalize
 
+import concept_geom as cg
+from concept_geom.experiment.names import words_of
+from concept_geom.models.encoders.texts import text_half
 from concept_geom.models.familiarity import familiarity
 
 RATE, SHOTS, MATCHES = 0.05, 10, 5
@@ -68,6 +71,14 @@ def values(task: Task) -> list[dict]:
     return found
 
 
+def by_arithmetic(task: Task, queries: pd.DataFrame, gallery: pd.DataFrame) -> np.ndarray:
+    """The image, minus the text of its true value, plus the text of the wanted one."""
+    read = text_half(task.encoder["encoder"].recipe)
+    old, new = (read([words_of("", value, {}) for value in queries[name]]) for name in (task.concepts[1], "goal"))
+    edited = normalize(task.output(queries)) - old + new
+    return np.argsort(-edited @ normalize(task.output(gallery)).T)[:, :MATCHES]
+
+
 def search(task: Task) -> list[dict]:
     """The test rows are the queries. The gallery is the unlabeled rows."""
     (first, second), test, gallery = task.concepts, task.part("test"), task.part("unlabeled")
@@ -76,19 +87,29 @@ def search(task: Task) -> list[dict]:
     queries = test.reset_index().merge(goals, on=first).query(f"goal != `{second}`").set_index("index")
     right = (queries[[first, "goal"]].to_numpy()[:, None] == gallery[task.concepts].to_numpy()).all(2)
     by_labels = np.where(right, normalize(task.output(queries)) @ normalize(task.output(gallery)).T, -2).argmax(1)
+    train = task.part("train")[["image", first, second]]
+    split = np.where(np.arange(len(train)) % 10, "train", "valid")  # or training would set test rows aside too
     models = {
+        "train": cg.fit(cg.read(train.assign(split=split), task.concepts), task.settings),
         "repair": task.repair(task.part("train")),
         "repair, the gallery as its pool": task.repair(task.part("train"), unlabeled=list(gallery.image)),
     }
-    found = []
+    matches = {}
     for method, model in models.items():
-        edited, rows = model.edit(task.embed(model, queries), {second: list(queries.goal)}), task.embed(model, gallery)
-        matches = model.search(edited, rows, MATCHES).match.to_numpy().reshape(-1, MATCHES)
-        variety = len(set(matches[:, 0])) / len(set(by_labels))
-        found.append(
-            {"method": method, "right matches": np.take_along_axis(right, matches, 1).mean(), "variety": variety}
+        edited = model.edit(task.embed(model, queries), {second: list(queries.goal)})
+        matches[method] = (
+            model.search(edited, task.embed(model, gallery), MATCHES).match.to_numpy().reshape(-1, MATCHES)
         )
-    return found
+    if text_half(task.encoder["encoder"].recipe):
+        matches["the encoder's arithmetic"] = by_arithmetic(task, queries, gallery)
+    return [
+        {
+            "method": method,
+            "right matches": np.take_along_axis(right, found, 1).mean(),
+            "variety": len(set(found[:, 0])) / len(set(by_labels)),
+        }
+        for method, found in matches.items()
+    ]
 
 
 if __name__ == "__main__":

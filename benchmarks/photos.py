@@ -42,6 +42,7 @@ class Task:
     features: np.ndarray  # of every row, at all depths
     blocks: list[int]
     encoder: dict  # the keywords of cg.repair
+    settings: cg.Settings  # with which cg.fit takes the same encoder, as it does by default
 
     @property
     def concepts(self) -> list[str]:
@@ -62,7 +63,8 @@ class Task:
 
     def embed(self, model: cg.ConceptModel, rows: pd.DataFrame):
         """`model.embed`, without running its frozen encoder again."""
-        return model.branches[0].head(torch.from_numpy(self.features[rows.index]).to(model.branches[0].pool.mean)).cpu()
+        features = torch.from_numpy(self.features[rows.index]).to(model.branches[0].pool.mean)
+        return model.branches[0].head(features).detach().cpu()
 
     def over_cells(self, predicted, rows: pd.DataFrame) -> float:
         return self.by_cell(predicted, rows.assign(seen=True))["seen"]
@@ -84,7 +86,8 @@ def tasks(options: argparse.Namespace, pool: bool = True) -> Iterator[Task]:
             images = Images(list(rows.image), list(rows.image))
             encoder = encoder or frozen_encoder(images, options.encoder, None, options.size)[0]
             features = cached_features(encoder, encoder.preprocessing, images).take(np.arange(len(rows)))
-            yield Task(name, rows, features, encoder.blocks, {"encoder": encoder})
+            settings = cg.Settings(encoder=options.encoder, size=options.size, freeze=True)
+            yield Task(name, rows, features, encoder.blocks, {"encoder": encoder}, settings)
 
 
 def print_means(results: list[dict], index: str | list[str]) -> None:

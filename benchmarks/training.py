@@ -9,6 +9,7 @@ To compare with another commit, put its checkout on PYTHONPATH.
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -22,28 +23,35 @@ COMMON_CLASSES = 20
 MIRROR_SIDE, MIRROR_STEP = 96, 5
 
 
-def fitted(frame: pd.DataFrame, concepts: list[str], folder: Path) -> tuple[cg.ConceptModel, cg.ConceptData]:
-    """Trains with every default, and prints the processor time."""
+def fitted(
+    frame: pd.DataFrame, concepts: list[str], folder: Path, fit: Callable = cg.fit
+) -> tuple[cg.ConceptModel, cg.ConceptData]:
+    """Fits with every default, and prints the processor time."""
     frame.to_csv(folder / "labels.csv", index=False)
     start, clock = processor_time(), time.perf_counter()
     data = cg.read(folder / "labels.csv", concepts)
-    model = cg.fit(data)
+    model = fit(data)
     seconds = f"{time.perf_counter() - clock:.0f} s, and {processor_time() - start:.0f} s of processor time"
     print(f"{len(data.rows('train'))} training rows: {seconds}")
     return model, data
 
 
 def photos(folder: Path, table: str, rows: str, *concepts: str) -> None:
-    """Trains on `rows` photographs of the commonest classes, and tests on up to as many others."""
+    """Trains and repairs on `rows` photographs of the commonest classes, and tests on up to as many others.
+
+    Whichever comes first pays for the features, unless they are in the cache.
+    """
     frame = pd.read_csv(table)[["image", *concepts]].dropna()
     for name in concepts:
         frame = frame[frame[name].isin(frame[name].value_counts().index[:COMMON_CLASSES])]
     frame = frame.sample(frac=1, random_state=0)[: 2 * int(rows)]
     frame["image"] = [Path(table).absolute().parent / image for image in frame.image]
     frame["split"] = np.where(np.arange(len(frame)) < int(rows), "train", "test")
-    model, data = fitted(frame, list(concepts), folder)
-    for name, scores in model.evaluate(data)["concepts"].items():
-        print(f"{name}: accuracy {scores['accuracy']:.3f}, balanced {scores['balanced_accuracy']:.3f}")
+    for fit in (cg.fit, cg.repair):
+        print(f"cg.{fit.__name__}")
+        model, data = fitted(frame, list(concepts), folder, fit)
+        for name, scores in model.evaluate(data)["concepts"].items():
+            print(f"{name}: accuracy {scores['accuracy']:.3f}, balanced {scores['balanced_accuracy']:.3f}")
 
 
 def symmetric(path: Path) -> Image.Image:

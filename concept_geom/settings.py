@@ -104,7 +104,7 @@ class Settings:
         method: expansion, separate, heads, or a baseline: sum, famo, nash or imtl.
         preset: paper-set1 or paper-set2, the recipe of Domain Expansion's authors; or short-set1 or short-set2.
         encoder: auto, small, tiny, resnet18, resnet50, timm:NAME, hf:NAME, a folder, or an nn.Module.
-        freeze: Train only a small head, on features that are computed once. By default, on photographs with named classes.
+        freeze: Train only a small head, on features that are computed once. The default for named classes of photos.
         size: The images' longer side, in pixels.
         epochs: The passes over the training rows.
         lr: The peak learning rate.

@@ -223,5 +223,6 @@ class ShapedHead(nn.Module):
             x = self.start.rule.standardized(features)
             answers = self.start.answers(x)[0]
             rest = self.start.rest(x, answers)[0]
-        shaped = torch.cat(answers, 1) @ self.points + self.correction(rest)
+            mixture = [own.sqrt() if kind == "categorical" else own for own, kind in zip(answers, self.start.kinds)]
+        shaped = torch.cat(mixture, 1) @ self.points + self.correction(rest)
         return torch.cat([rest[:, : self.start.rule.blocks[0]], shaped], 1)

@@ -7,7 +7,6 @@ __all__ = ['item_coordinates', 'rows_where', 'match_table', 'word_matches']
 
 # %% ../../nbs/api/models/search.ipynb #5c5adef3
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,29 +22,43 @@ from .encoders.texts import text_half_again
 from .repaired import RepairHead
 from .storage import ModelParts
 
-# %% ../../nbs/api/models/search.ipynb #6a0d9611
-_REST_WEIGHT = 0.5  # an unrelated rest is half as far as another class; more buys variety with wrong labels
-_REST_BESIDE_NUMBERS = 0.15  # numbers differ by small steps, which the rest must not outweigh
-
-
+# %% ../../nbs/api/models/search.ipynb #fd784231
 def _rest(space: ConceptSpace, features: Tensor) -> Tensor:
-    "The direction of what no concept's axes hold, scaled down."
+    "The direction of what no concept's axes hold."
     axes = torch.linalg.qr(torch.cat(list(space.axes.values()), 1)).Q  # a baseline's axes aren't orthogonal
     centered = features - space.mean
     rest = centered - centered @ axes @ axes.T
     # A composed feature has no rest but rounding, which must not be blown up to a direction.
     floor = 1e-4 * max(decoder.spread for decoder in space.decoders.values())
-    only_classes = all(decoder.concept.categorical for decoder in space.decoders.values())
-    return (_REST_WEIGHT if only_classes else _REST_BESIDE_NUMBERS) * normalize(rest, eps=floor)
+    return rest * (rest.norm(dim=1, keepdim=True) > floor)
 
-# %% ../../nbs/api/models/search.ipynb #968e70df
-def item_coordinates(space: ConceptSpace, features: Tensor) -> Tensor:
+# %% ../../nbs/api/models/search.ipynb #258c9f7c
+_USUAL_ROWS = 1024
+
+
+def _evened(rests: Tensor, usual: Tensor) -> Tensor:
+    "`usual` are the rests of some gallery rows."
+    _, spreads, directions = torch.linalg.svd(normalize(usual), full_matrices=False)
+    average = spreads.square().sum().clamp(min=1) / usual.shape[1]
+    kept = (average / (average + spreads.square())).sqrt()
+    return rests - (rests @ directions.T * (1 - kept)) @ directions
+
+# %% ../../nbs/api/models/search.ipynb #1ac4aaf3
+_REST_WEIGHT = 0.7  # an unrelated rest is nearer than another class; more buys variety with wrong labels
+_REST_BESIDE_NUMBERS = 0.15
+
+
+def item_coordinates(space: ConceptSpace, features: Tensor, gallery: Tensor) -> Tensor:
     "Coordinates in which rows are near if their concepts agree, and nearer if the rest does too."
     parts = []
     for name, decoder in space.decoders.items():
         z = space.coefficients(features, name)
         parts.append(decoder.probabilities(z).sqrt() if decoder.concept.categorical else z / decoder.spread)
-    return torch.cat([*parts, _rest(space, features)], 1)
+    rest = _rest(space, features)
+    if not all(decoder.concept.categorical for decoder in space.decoders.values()):
+        return torch.cat([*parts, _REST_BESIDE_NUMBERS * normalize(rest)], 1)
+    usual = _rest(space, gallery[:: len(gallery) // _USUAL_ROWS + 1])
+    return torch.cat([*parts, _REST_WEIGHT * normalize(_evened(rest, usual))], 1)
 
 # %% ../../nbs/api/models/search.ipynb #43777984
 def _rows_labeled(labels: pd.DataFrame, name: str, given: Any) -> np.ndarray:
@@ -90,8 +103,9 @@ def match_table(
     names: Sequence[str] | None = None,  # compare only these concepts' axes
 ) -> pd.DataFrame:
     "Each query's nearest gallery rows: `query`, `rank` from 1, `match` and `distance`."
-    place_of = partial(item_coordinates, space) if names is None else partial(space.search_coordinates, names=names)
-    return _table(place_of(queries.detach()), place_of(gallery.detach()[kept]), kept, k)
+    rows = torch.cat([queries, gallery[kept]]).detach()
+    places = item_coordinates(space, rows, gallery.detach()) if names is None else space.search_coordinates(rows, names)
+    return _table(places[: len(queries)], places[len(queries) :], kept, k)
 
 # %% ../../nbs/api/models/search.ipynb #177a0e3e
 def _table(queries: Tensor, rows: Tensor, kept: np.ndarray, k: int) -> pd.DataFrame:
