@@ -84,7 +84,7 @@ def test_python_calls_claim_their_place_too():
 def test_only_our_own_files_are_replaced_or_removed(cli, receipt):
     def succeeds(command):
         if not receipt:  # as in a folder of an earlier release
-            for name in (RECEIPT, "suspects.csv", "accept.csv", "collect.csv"):
+            for name in (RECEIPT, "suspects.csv", "accept.csv", "collect.csv", "figure.png"):
                 Path("run", name).unlink(missing_ok=True)
         return cli(*command, "--out", "run", "--overwrite").code == 0
 

@@ -70,14 +70,15 @@ def method_identity(method: Method) -> Any:
     if isinstance(method, Repair):
         return ["repair", method_identity(method.settings)]
     if isinstance(method, Settings):
-        return {**method.to_dict(), "device": None}
+        return {**method.to_dict(), "device": None, "freeze": bool(method.freeze)}
     return getattr(method, "__qualname__", type(method).__qualname__)
 
 # %% ../../../nbs/api/workflows/studies/methods.ipynb #df8d9e80
 def trained(method: Method, data: ConceptData, seed: int, checkpoint: Path | None) -> Any:
     if isinstance(method, Settings):
         settings = replace(method, seed=seed, encoder=copy.deepcopy(method.encoder))  # a module is trained in place
-        return fit_job(data, settings).run(checkpoint, resume=bool(checkpoint and checkpoint.exists()))
+        job = fit_job(data, replace(settings, freeze=bool(method.freeze)))
+        return job.run(checkpoint, resume=bool(checkpoint and checkpoint.exists()))
     model = method(data, seed)
     if not (hasattr(model, "embed") and hasattr(model, "predict")):
         raise InputError(
