@@ -8,7 +8,7 @@ import pytest
 from scipy.linalg import null_space
 
 import concept_geom as cg
-from concept_geom.workflows.repair import trials
+from concept_geom.experiment import trials
 
 NAMES = ["type", "colour"]
 TYPES, COLOURS = np.random.default_rng(0).normal(size=(2, 5, 16))

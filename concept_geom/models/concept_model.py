@@ -442,6 +442,7 @@ class ConceptModel(nn.Module):
         Args:
             path: Of the ONNX file. The others go beside it.
             overwrite: Replace an earlier export.
+            precision: float32 for an exact graph, where the default encoder's would multiply in 8 bits.
 
         >>> description = model.export("tagger/model.onnx")
         """
