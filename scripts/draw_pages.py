@@ -1,4 +1,4 @@
-"""Photograph the pages of an audit and of a repair on sprites, for the manual: python scripts/draw_pages.py docs/images
+"""Picture an audit, a repair and an edit on sprites, for the manual: python scripts/draw_pages.py docs/images
 
 It needs Chromium.
 """
@@ -38,6 +38,13 @@ def page_of(command: str) -> Path:
     return Path(folder, "report.html").resolve()
 
 
+def edited(run: Path) -> Image.Image:
+    query = pd.read_csv("labels.csv").query("shape == 'star' and color == 'red'").image.iloc[0]
+    with suppress(SystemExit):
+        main(["edit", str(run), query, "--set", "color=green", "--gallery", "labels.csv", "--out", "matches.png"])
+    return Image.open("matches.png").convert("RGB")
+
+
 def photograph(path: Path, *parts: str) -> Image.Image:
     """The first screen, or from the top of the first of these parts to the bottom of the last."""
     with sync_playwright() as playwright:
@@ -55,9 +62,11 @@ if __name__ == "__main__":
     out = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         write_tables()
+        repaired = page_of(f"repair labels.csv {REPAIR} --mix even")
         pictures = {
             "audit": photograph(page_of("audit labels.csv -c shape -c color --predictions predictions.csv")),
-            "page": photograph(page_of(f"repair labels.csv {REPAIR} --mix even")),
+            "page": photograph(repaired),
+            "edit": edited(repaired.parent),
             "ship": photograph(page_of(f"repair slips.csv {REPAIR}"), "#suspects", "#accept"),
         }
     for name, picture in pictures.items():
