@@ -206,7 +206,8 @@ def test_a_title_with_an_equals_sign_is_still_a_column():
     assert data.concepts["f=2"].classes == ("a", "b") and not data.declared
 
 
-def test_training_starts_from_the_rule_that_a_repair_fits_with_the_names(understanding, truth):
+def test_training_starts_from_the_rule_that_a_repair_fits_with_the_names(understanding, truth, monkeypatch):
+    monkeypatch.setattr("concept_geom.data.copies._without_leaks", lambda data, _: (data, []))  # discs look alike
     rows = truth[:48].assign(split=["train"] * 32 + ["valid"] * 16)
     learn = cg.concept_learner(cg.read(rows, ["colour", "light"]), encoder="siglip", device="cpu")
     assert "red day" in understanding

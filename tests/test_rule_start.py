@@ -97,7 +97,9 @@ def test_a_number_starts_from_the_rule_s_regression(rows):
 
 def test_a_new_class_and_a_new_concept_can_be_added_and_saved(model, rows, tmp_path):
     grown = model.extend(cg.read(rows[rows.colour == "yellow"].head(10), BOTH))
-    assert accuracy(grown, rows, "colour") > 0.85 and accuracy(grown, rows, "light") > 0.95
+    assert accuracy(grown, rows, "colour") > 0.9 and accuracy(grown, rows, "light") > 0.95
+    answers = grown.predict(list(rows.image)).colour
+    assert ((answers == model.predict(list(rows.image)).colour) | (answers == "yellow")).all()
     sized = cg.read(rows, ["side"])
     tuned = grown.extend(sized, strategy="finetune", epochs=30, device="cpu")
     assert len(tuned.branches) == 1 and accuracy(tuned, rows, "colour") > 0.85

@@ -27,7 +27,10 @@ def test_every_paper_scale_configuration_runs_on_small_files(name, published, mo
     experiment, options = EXPERIMENTS[name], {"epochs": 1, "size": 16, "batch_size": 16}
     setups = [
         replace(
-            setup, per_value=setup.per_value[1:2], train_rows=70, rows=300 if setup.data == "sprites" else setup.rows
+            setup,
+            per_value=setup.per_value[1:2],
+            train_rows=setup.train_rows and 70,
+            rows=300 if setup.data == "sprites" else setup.rows,
         )
         for setup in experiment.paper
     ]

@@ -194,6 +194,12 @@ def centered_pool(head: RepairHead, z: dict[str, Tensor]) -> OrthogonalPooling:
     pool.mean[: sum(dims.values())] = torch.cat([own.mean(0) for own in z.values()])
     return pool
 
+# %% ../../nbs/api/models/repaired.ipynb #3b6d52e4
+def _mixture(probabilities: Tensor, trained: Tensor) -> Tensor:
+    old = probabilities * trained
+    added_wins = old.amax(1, keepdim=True) < probabilities.amax(1, keepdim=True)
+    return torch.where(added_wins, probabilities, nn.functional.normalize(old, p=1)).sqrt()
+
 # %% ../../nbs/api/models/repaired.ipynb #35c26fe5
 class ShapedHead(nn.Module):
     "Turns an encoder's features into the rest, and `shaped` features that begin as a rule's answers."
@@ -203,6 +209,8 @@ class ShapedHead(nn.Module):
         self.arguments = {"start": start, "shaped": shaped}
         self.start = RepairHead(**start)
         self.points = nn.Parameter(torch.zeros(sum(self.start.answer_counts), shaped))
+        self.trained: Tensor  # 0 for a class that was added later
+        self.register_buffer("trained", torch.ones(len(self.points)))
         self.correction = Head(sum(start["blocks"]), shaped)
         for weight in (*self.correction.linear.parameters(), *self.correction.bend[-1].parameters()):
             nn.init.zeros_(weight)
@@ -211,8 +219,9 @@ class ShapedHead(nn.Module):
         "A copy for a rule with more classes, whose points are zero; or with `more` features, which start at random."
         head = ShapedHead(start.arguments, self.points.shape[1] + more).to(self.points.device)
         head.start = start
-        old = ~new_columns(self.start.answer_counts, start.answer_counts)
-        head.points.data[old.to(self.points.device), : self.points.shape[1]] = self.points.data
+        old = ~new_columns(self.start.answer_counts, start.answer_counts).to(self.points.device)
+        head.points.data[old, : self.points.shape[1]] = self.points.data
+        head.trained.zero_()[old] = self.trained
         head.correction.linear.reset_parameters()
         for own, kept in zip(head.correction.state_dict().values(), self.correction.state_dict().values()):
             own[: len(kept)] = kept
@@ -223,6 +232,7 @@ class ShapedHead(nn.Module):
             x = self.start.rule.standardized(features)
             answers = self.start.answers(x)[0]
             rest = self.start.rest(x, answers)[0]
-            mixture = [own.sqrt() if kind == "categorical" else own for own, kind in zip(answers, self.start.kinds)]
+            concepts = zip(answers, self.trained.split(self.start.answer_counts), self.start.kinds)
+            mixture = [_mixture(own, trained) if kind == "categorical" else own for own, trained, kind in concepts]
         shaped = torch.cat(mixture, 1) @ self.points + self.correction(rest)
         return torch.cat([rest[:, : self.start.rule.blocks[0]], shaped], 1)

@@ -103,7 +103,8 @@ _KINDS = {"spearman": "Spearman", "v_score": "V", "accuracy": "Accuracy", "sim":
 def _draw_table(runs: Sequence[Run], figure: Figure) -> None:
     arms = grouped(runs, "method")
     places = np.arange(len(arms))
-    colors = [COLORS[0] if "expansion" in label else COLORS[4] for label in arms]
+    baselines = [any(name.startswith("spearman_whole") for name in own[0]["scores"]) for own in arms.values()]
+    colors = [COLORS[4 if baseline else 0] for baseline in baselines]
     for ax, (kind, title) in zip(figure.subplots(1, len(_KINDS), sharey=True), _KINDS.items()):
         ours = [[_mean_score(run["scores"], kind) for run in own] for own in arms.values()]
         ax.barh(places, list(map(np.mean, ours)), 0.7, color=colors)
