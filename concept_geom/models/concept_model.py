@@ -417,7 +417,7 @@ class ConceptModel(nn.Module):
                 raise InputError("Words are compared with the whole image. Leave concepts= out, or filter with where=.")
             return word_matches(self.parts, words, rows, kept, k)
         names = None if concepts is None else concept_names(space, concepts)
-        return match_table(space, as_rows(space, cast(Features, queries)), rows, kept, k, names)
+        return match_table(space, self.parts.branches, as_rows(space, cast(Features, queries)), rows, kept, k, names)
 
     # Keeping, growing and showing it
 

@@ -6,7 +6,7 @@
 __all__ = ['item_coordinates', 'rows_where', 'match_table', 'word_matches']
 
 # %% ../../nbs/api/models/search.ipynb #5c5adef3
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,11 @@ from torch.nn.functional import normalize
 
 from ..concepts import label_key
 from ..errors import InputError, unknown
+from ..geometry.decoders import Decoder
 from ..geometry.space import ConceptSpace, nearest
+from .branch import Branch
 from .encoders.texts import text_half_again
-from .repaired import RepairHead
+from .repaired import RepairHead, ShapedHead
 from .storage import ModelParts
 
 # %% ../../nbs/api/models/search.ipynb #fd784231
@@ -43,17 +45,24 @@ def _evened(rests: Tensor, usual: Tensor) -> Tensor:
     kept = (average / (average + spreads.square())).sqrt()
     return rests - (rests @ directions.T * (1 - kept)) @ directions
 
+# %% ../../nbs/api/models/search.ipynb #e41b8f26
+def _concept_coordinates(decoder: Decoder, z: Tensor, mixture: bool) -> Tensor:
+    if not decoder.concept.categorical:
+        return z / decoder.spread
+    roots = decoder.probabilities(z).sqrt()
+    return torch.cat([roots, normalize(z - decoder.centers.mean(0))], 1) / 2**0.5 if mixture else roots
+
 # %% ../../nbs/api/models/search.ipynb #1ac4aaf3
 _REST_WEIGHT = 0.7  # an unrelated rest is nearer than another class; more buys variety with wrong labels
 _REST_BESIDE_NUMBERS = 0.15
 
 
-def item_coordinates(space: ConceptSpace, features: Tensor, gallery: Tensor) -> Tensor:
+def item_coordinates(space: ConceptSpace, features: Tensor, gallery: Tensor, mixtures: Collection[str] = ()) -> Tensor:
     "Coordinates in which rows are near if their concepts agree, and nearer if the rest does too."
-    parts = []
-    for name, decoder in space.decoders.items():
-        z = space.coefficients(features, name)
-        parts.append(decoder.probabilities(z).sqrt() if decoder.concept.categorical else z / decoder.spread)
+    parts = [
+        _concept_coordinates(decoder, space.coefficients(features, name), name in mixtures)
+        for name, decoder in space.decoders.items()
+    ]
     rest = _rest(space, features)
     if not all(decoder.concept.categorical for decoder in space.decoders.values()):
         return torch.cat([*parts, _REST_BESIDE_NUMBERS * normalize(rest)], 1)
@@ -96,6 +105,7 @@ def rows_where(where: Any, labels: pd.DataFrame | None, count: int) -> np.ndarra
 # %% ../../nbs/api/models/search.ipynb #96c152fc
 def match_table(
     space: ConceptSpace,
+    branches: Sequence[Branch],
     queries: Tensor,
     gallery: Tensor,
     kept: np.ndarray,  # the gallery rows that may match
@@ -104,7 +114,11 @@ def match_table(
 ) -> pd.DataFrame:
     "Each query's nearest gallery rows: `query`, `rank` from 1, `match` and `distance`."
     rows = torch.cat([queries, gallery[kept]]).detach()
-    places = item_coordinates(space, rows, gallery.detach()) if names is None else space.search_coordinates(rows, names)
+    if names is None:
+        mixtures = [name for branch in branches if isinstance(branch.head, ShapedHead) for name in branch.pool.dims]
+        places = item_coordinates(space, rows, gallery.detach(), mixtures)
+    else:
+        places = space.search_coordinates(rows, names)
     return _table(places[: len(queries)], places[len(queries) :], kept, k)
 
 # %% ../../nbs/api/models/search.ipynb #177a0e3e
