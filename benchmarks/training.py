@@ -6,6 +6,7 @@ python benchmarks/training.py mirror DATA_DIR
 To compare with another commit, put its checkout on PYTHONPATH.
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -37,10 +38,7 @@ def fitted(
 
 
 def photos(folder: Path, table: str, rows: str, *concepts: str) -> None:
-    """Trains and repairs on `rows` photographs of the commonest classes, and tests on up to as many others.
-
-    Whichever comes first pays for the features, unless they are in the cache.
-    """
+    """Trains and repairs on `rows` photographs of the commonest classes, and tests on up to as many others."""
     frame = pd.read_csv(table)[["image", *concepts]].dropna()
     for name in concepts:
         frame = frame[frame[name].isin(frame[name].value_counts().index[:COMMON_CLASSES])]
@@ -49,6 +47,7 @@ def photos(folder: Path, table: str, rows: str, *concepts: str) -> None:
     frame["split"] = np.where(np.arange(len(frame)) < int(rows), "train", "test")
     for fit in (cg.fit, cg.repair):
         print(f"cg.{fit.__name__}")
+        os.environ["CONCEPT_GEOM_CACHE"] = tempfile.mkdtemp(dir=folder)  # so that each pays for its features
         model, data = fitted(frame, list(concepts), folder, fit)
         for name, scores in model.evaluate(data)["concepts"].items():
             print(f"{name}: accuracy {scores['accuracy']:.3f}, balanced {scores['balanced_accuracy']:.3f}")
