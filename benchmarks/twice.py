@@ -10,7 +10,7 @@ import pandas as pd
 
 import concept_geom as cg
 
-ROWS, SIZE, EPOCHS, SEEDS = 7000, 20, 7, range(3)  # the small scale of Table 4
+ROWS, SIZE, EPOCHS, SEEDS = 7000, 20, 7, range(3)
 RUNS = {
     "alone": [["digit"], ["angle"], ["parity"]],
     "twice": [["digit", "digit again"], ["angle", "angle again"]],
