@@ -18,7 +18,7 @@ from torch import Tensor
 from ..concepts import Concept
 from ..errors import InputError, listing, warn
 from ..geometry.decoders import Decoder
-from ..geometry.repair.acceptance import Tally, proved_bar, rows_needed
+from ..geometry.repair.acceptance import FEWEST_TO_SCALE, Tally, proved_bar, rows_needed
 
 # %% ../../nbs/api/models/familiarity.ipynb #4ca345c5
 def familiarity(decoder: Decoder, z: Tensor) -> Tensor:
@@ -80,9 +80,10 @@ def _accepted_from(name: str, counts: Mapping[str, Any] | None, precision: float
     elif bar := proved_bar(tally := Tally(**counts), precision):
         return bar.confidence, bar.familiarity
     elif needed := rows_needed(tally, precision):
+        at_best = " at best" if tally.rows < FEWEST_TO_SCALE else ""
         why = (
             f"its {tally.rows:,} held-out labels are too few to promise that, with groups counted once. "
-            f"About {needed:,} would do. Correct wrong labels, label more, or ask for less."
+            f"About {needed:,} would do{at_best}. Correct wrong labels, label more, or ask for less."
         )
     else:
         why = "even its surest held-out answers aren't right so often. Check its labels, or ask for less."

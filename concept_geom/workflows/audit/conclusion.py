@@ -15,6 +15,7 @@ import numpy as np
 
 from ...errors import counted, listing
 from ...models.concept_model import ConceptModel
+from ...models.encoders.encoder import READS_TEXT
 from .changes import Ranking, changes, changes_from_first, describe_changes, surely_worse
 from .collecting import coverage_of
 from .dependence import describe_dependence
@@ -89,6 +90,8 @@ def _of_embedding(found: Evidence, name: str) -> _Part:
         lines = [f"{lines[0]} That is about {first!r} × {second!r}, {which}.", *lines[1:]]
     needed = {"fails", "holds partly"} & set(said.grades.values()) and own.roles.how != "model"
     command = _repair(found, found.encoders[name], question.target) if needed else None
+    if command and isinstance(found.encoders[name], str) and found.encoders[name] == READS_TEXT:
+        lines = [*lines, "That is from the labels alone. A repair also reads the values' names, and may do far better."]
     keys = findings_keys(own) | {"coverage": _coverage(found, own), "notes": hiding_notes(own, question.per_value)}
     if name in found.by_pair:
         pairs = found.by_pair[name].values()
