@@ -46,11 +46,16 @@ def _evened(rests: Tensor, usual: Tensor) -> Tensor:
     return rests - (rests @ directions.T * (1 - kept)) @ directions
 
 # %% ../../nbs/api/models/search.ipynb #e41b8f26
+_FEW_CLASSES = 4
+
+
 def _concept_coordinates(decoder: Decoder, z: Tensor, mixture: bool) -> Tensor:
     if not decoder.concept.categorical:
         return z / decoder.spread
     roots = decoder.probabilities(z).sqrt()
-    return torch.cat([roots, normalize(z - decoder.centers.mean(0))], 1) / 2**0.5 if mixture else roots
+    if not mixture or len(decoder.centers) <= _FEW_CLASSES:
+        return roots
+    return torch.cat([roots, normalize(z - decoder.centers.mean(0))], 1) / 2**0.5
 
 # %% ../../nbs/api/models/search.ipynb #1ac4aaf3
 _REST_WEIGHT = 0.7  # an unrelated rest is nearer than another class; more buys variety with wrong labels

@@ -7,9 +7,11 @@ __all__ = ['SHAPES', 'COLORS', 'ENCODER', 'SIZE', 'labeled_in_two_colors', 'prob
 
 # %% ../../nbs/api/workflows/example.ipynb #a5ccc60d
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
+from PIL.Image import Image
 
 from ..data.dataset import ConceptData
 from ..data.reading import read
@@ -58,7 +60,7 @@ def write_example(data: ConceptData, folder: Path, name: str = ENCODER, size: in
     files = [f"{row:04}.png" for row in range(len(data))]
     with whole_result(folder) as staged:
         for row, file in enumerate(files):
-            data.inputs.picture(row).save(staged / file)
+            cast(Image, data.inputs.picture(row)).save(staged / file)
         write_table(data.labels.assign(image=files, split=data.given_split), staged / "labels.csv")
     written = read(folder / "labels.csv", list(data.concepts))  # the cache knows an image by its file's content
     answers = probe_answers(written, name, size, device)

@@ -40,9 +40,10 @@ def _curves(runs: Sequence[Run], accuracy: Axes, geometry: Axes) -> None:
     line(accuracy, first, "decodability", f"decodability, {plain(first[0]['method'], 14)}", 0, ":")
     line(geometry, first, "r2", "R²", 0)
     line(geometry, first, "mean_abs_cos", "mean |cos|", 0, ":")
-    for ax, corner in ((accuracy, "lower right"), (geometry, "center right")):
+    for ax in (accuracy, geometry):
         axes_or_new(ax).set(xlabel="cells seen (%)", xlim=(0, 100), ylim=(0, 1))
-        ax.legend(frameon=False, fontsize=8, loc=corner)
+    accuracy.legend(frameon=False, fontsize=8, loc="lower right")
+    geometry.legend(frameon=False, fontsize=8, loc="center right")
 
 # %% ../../../nbs/api/views/studies/figure.ipynb #e00977ea
 _DRAWN_VALUES = 4  # of each concept, in panel (c): more lines would hide the pattern
@@ -60,7 +61,7 @@ def _draw_phases(runs: Sequence[Run], figure: Figure) -> None:
             ax.set_axis_off()
         for ax, place in zip(planes, sorted({0, len(first) // 2, len(first) - 1})):
             corner = [cell for cell in first[place]["cells"] if max(cell[:2]) < _DRAWN_VALUES]
-            plot_cells(first[place] | {"cells": corner}, ax).get_legend().remove()
+            plot_cells(first[place] | {"cells": corner}, ax).legend(handles=[]).remove()
             ax.set_title(f"{'(c) ' * (place == 0)}{first[place]['share']:.0%} seen", fontsize=10)
             ax.set_box_aspect(1)
 

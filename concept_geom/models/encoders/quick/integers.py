@@ -78,7 +78,7 @@ class PackedWeight:
     def linear(self, x: Rounded, bias: Tensor | None) -> Tensor:
         unsigned = x.whole.view(torch.uint8) + _TOP
         weight = self.packed, self.scale, self.zeros, None
-        as_floats = 1.0, 0, torch.float32, "none", [], ""
+        as_floats: tuple = 1.0, 0, torch.float32, "none", [], ""
         product = torch.ops.onednn.qlinear_pointwise(unsigned, 1.0, _TOP, *weight, *as_floats)
         return product.mul_(x.scale) if bias is None else torch.addcmul(bias, product, x.scale, out=product)
 
