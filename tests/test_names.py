@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from PIL import Image, ImageDraw
+from discs import COLOURS, GROUNDS, draw_disc
 from two_halves import save_two_halves
 
 import concept_geom as cg
@@ -16,8 +16,6 @@ from concept_geom.models.encoders import encoder as encoders
 from concept_geom.models.encoders.texts import TextHalf
 from concept_geom.workflows.repair.repairing import features_of, frozen_encoder
 
-COLOURS = {"red": (220, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 220), "yellow": (220, 220, 40)}
-GROUNDS = {"night": 10, "day": 200}
 DECLARED = ["colour=red,green,blue,yellow", "light=day,night"]
 pytestmark = pytest.mark.usefixtures("blank_plots")
 
@@ -30,10 +28,7 @@ def home(tmp_path_factory):
     random = np.random.default_rng(0)
     rows = [(f"photos/{row:03}.png", list(COLOURS)[row % 4], list(GROUNDS)[row // 4 % 2]) for row in range(160)]
     for path, colour, light in rows:
-        picture = Image.fromarray((GROUNDS[light] + random.integers(40, size=(32, 32, 3))).astype("uint8"))
-        left, top = random.integers(2, 8, 2)
-        ImageDraw.Draw(picture).ellipse([left, top, left + 22, top + 22], COLOURS[colour])
-        picture.save(home / path)
+        draw_disc(random, colour, light, size=32, across=22, margin=8).save(home / path)
     pd.DataFrame(rows, columns=["image", "colour", "light"]).to_csv(home / "labels.csv", index=False)
     save_two_halves(home / "encoder")
     return home

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from discs import COLOURS, GROUNDS, draw_disc
 from fastai.callback.core import Callback
-from PIL import Image, ImageDraw
 from two_halves import save_two_halves
 
 import concept_geom as cg
@@ -15,8 +15,6 @@ from concept_geom.models.encoders import encoder as encoders
 from concept_geom.training.checkpoint import read_state
 from concept_geom.training.plan import make_plan
 
-COLOURS = {"red": (220, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 220), "yellow": (220, 220, 40)}
-GROUNDS = {"night": 10, "day": 200}
 BOTH = ["colour", "light"]
 pytestmark = pytest.mark.usefixtures("blank_plots")
 
@@ -29,10 +27,7 @@ def rows(tmp_path_factory):
     table = pd.DataFrame({"colour": list(COLOURS) * 60, "light": np.repeat(list(GROUNDS), 4).tolist() * 30})
     table = table.assign(image=[str(home / f"{row}.png") for row in table.index], side=random.uniform(30, 60, 240))
     for row in table.itertuples():
-        picture = Image.fromarray((GROUNDS[row.light] + random.integers(40, size=(72, 72, 3))).astype("uint8"))
-        left, top = random.integers(2, 12, 2)
-        ImageDraw.Draw(picture).ellipse([left, top, left + row.side, top + row.side], COLOURS[row.colour])
-        picture.save(row.image)
+        draw_disc(random, row.colour, row.light, size=72, across=row.side, margin=12).save(row.image)
     save_two_halves(home / "encoder")
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(encoders.SHORT_NAMES, "siglip", (str(home / "encoder"), 32))

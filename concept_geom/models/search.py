@@ -26,7 +26,7 @@ from .storage import ModelParts
 
 # %% ../../nbs/api/models/search.ipynb #fd784231
 def _rest(space: ConceptSpace, features: Tensor) -> Tensor:
-    "The direction of what no concept's axes hold."
+    "What no concept's axes hold."
     axes = torch.linalg.qr(torch.cat(list(space.axes.values()), 1)).Q  # a baseline's axes aren't orthogonal
     centered = features - space.mean
     rest = centered - centered @ axes @ axes.T
